@@ -1,0 +1,48 @@
+cmake_minimum_required(VERSION 3.25)
+project(sampling_rt VERSION 0.1.0 LANGUAGES C CXX
+        DESCRIPTION "Turns an LLM's logits into tokens on NVIDIA GPUs")
+
+option(SAMPLING_RT_TOOLS "Build sampling-rt and sampling-rt-bench" ON)
+option(SAMPLING_RT_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
+option(SAMPLING_RT_WERROR "Treat warnings as errors" OFF)
+set(SAMPLING_RT_SANITIZE "" CACHE STRING "Host sanitizers, such as address,undefined or thread")
+
+if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
+endif()
+
+include(GNUInstallDirs)
+include(cmake/Dependencies.cmake)
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+set(CMAKE_CXX_VISIBILITY_PRESET hidden)
+set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_BUILD_RPATH_USE_ORIGIN ON)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
+
+# The last two keep the CPU's tokens equal to the GPU's, whatever flags the builder adds.
+add_compile_options(-Wall -Wextra -Wshadow -fno-fast-math -ffp-contract=off)
+if(SAMPLING_RT_WERROR)
+  add_compile_options(-Werror)
+endif()
+if(SAMPLING_RT_SANITIZE)
+  add_compile_options(-fsanitize=${SAMPLING_RT_SANITIZE} -fno-sanitize-recover=all)
+  add_link_options(-fsanitize=${SAMPLING_RT_SANITIZE})
+endif()
+
+add_subdirectory(cache)
+add_subdirectory(src)
+if(SAMPLING_RT_TOOLS OR SAMPLING_RT_TESTS)
+  add_subdirectory(tools)
+endif()
+if(SAMPLING_RT_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()
+include(cmake/Install.cmake)

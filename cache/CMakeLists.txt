@@ -1,0 +1,3 @@
+add_library(srt_cache STATIC digest.cpp entry.cpp folder.cpp store.cpp)
+target_include_directories(srt_cache PUBLIC ${PROJECT_SOURCE_DIR})
+target_include_directories(srt_cache SYSTEM PRIVATE ${SAMPLING_RT_XXHASH_INCLUDE})

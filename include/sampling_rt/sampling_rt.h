@@ -1,0 +1,276 @@
+/* sampling_rt: logits to tokens on NVIDIA GPUs. This is the C ABI.
+ *
+ * Every struct starts with its size. Fill one with its init function, passing sizeof, then set the
+ * fields you need. A function that can fail returns a sampling_rt_result and leaves a message for
+ * sampling_rt_last_error(). Every function may be called from many threads at once, except
+ * sampling_rt_destroy().
+ */
+#ifndef SAMPLING_RT_H
+#define SAMPLING_RT_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+#define SAMPLING_RT_API __attribute__((visibility("default")))
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* ---- Results ---- */
+
+typedef int32_t sampling_rt_result;
+enum {
+  SAMPLING_RT_OK = 0,
+  SAMPLING_RT_INVALID_ARGUMENT = 1,
+  SAMPLING_RT_UNAVAILABLE = 2,    /* No usable driver, device or NVRTC. */
+  SAMPLING_RT_COMPILE_FAILED = 3, /* The message holds NVRTC's log. */
+  SAMPLING_RT_DRIVER_FAILED = 4,
+  SAMPLING_RT_IO_FAILED = 5,
+  SAMPLING_RT_OUT_OF_MEMORY = 6,
+  SAMPLING_RT_INTERNAL_ERROR = 7
+};
+
+/* The message of this thread's last failed call; valid until its next one fails. Never null. */
+SAMPLING_RT_API const char* sampling_rt_last_error(void);
+
+/* "major.minor.patch" */
+SAMPLING_RT_API const char* sampling_rt_version(void);
+
+/* Frees text that a function of this library returned through a char**. */
+SAMPLING_RT_API void sampling_rt_free_text(char* text);
+
+/* ---- Runtime ---- */
+
+typedef struct sampling_rt_runtime sampling_rt_runtime;
+
+/* A null field is taken from the environment variable beside it, and then from the default. */
+typedef struct sampling_rt_options {
+  size_t size;
+  const char* cache_dir; /* SAMPLING_RT_CACHE_DIR; $XDG_CACHE_HOME/sampling_rt */
+  const char* log_file;  /* SAMPLING_RT_LOG_FILE; none. Every event, appended as JSON Lines. */
+  const char* log_level; /* SAMPLING_RT_LOG_LEVEL; "warn". For stderr: debug, info, warn, error, off. */
+  const char* nvrtc;     /* SAMPLING_RT_NVRTC; a search. The path of libnvrtc. */
+} sampling_rt_options;
+
+SAMPLING_RT_API void sampling_rt_options_init(sampling_rt_options* options, size_t size);
+
+/* `options` may be null. Does not start CUDA. */
+SAMPLING_RT_API sampling_rt_result sampling_rt_create(const sampling_rt_options* options,
+                                                      sampling_rt_runtime** runtime);
+
+/* Unloads the runtime's kernels. Call it after their launches have finished and their graphs are
+ * gone, and before their contexts are destroyed. Null is allowed. */
+SAMPLING_RT_API void sampling_rt_destroy(sampling_rt_runtime* runtime);
+
+typedef struct sampling_rt_stats {
+  size_t size;
+  uint64_t built;
+  uint64_t reused_from_memory;
+  uint64_t reused_from_disk;
+  uint64_t failed;
+  uint64_t damaged; /* Cache entries that failed their check, and were not used. */
+  double compile_seconds;
+  uint64_t row_status; /* Every SAMPLING_RT_ROW_* bit that a finished call has ever raised. */
+} sampling_rt_stats;
+
+/* Does not synchronize with any device. */
+SAMPLING_RT_API sampling_rt_result sampling_rt_get_stats(const sampling_rt_runtime* runtime,
+                                                         sampling_rt_stats* stats, size_t size);
+
+/* The driver, NVRTC, the devices and the cache folder as JSON, with a remedy for what is missing.
+ * Starts CUDA. Free the text with sampling_rt_free_text(). */
+SAMPLING_RT_API sampling_rt_result sampling_rt_describe_system(sampling_rt_runtime* runtime,
+                                                               char** json);
+
+/* ---- Specs ---- */
+
+typedef int32_t sampling_rt_op;
+enum { SAMPLING_RT_OP_SAMPLE = 1 };
+
+typedef int32_t sampling_rt_dtype;
+enum {
+  SAMPLING_RT_F32 = 1,
+  SAMPLING_RT_F16 = 2,
+  SAMPLING_RT_BF16 = 3,
+  SAMPLING_RT_F64 = 4,
+  SAMPLING_RT_I32 = 5,
+  SAMPLING_RT_I64 = 6
+};
+
+typedef int32_t sampling_rt_ties;
+enum {
+  SAMPLING_RT_TIES_FIRST = 0, /* A cut through equal values keeps the smaller indices. */
+  SAMPLING_RT_TIES_ALL = 1    /* It keeps them all. */
+};
+
+/* What is fixed when a kernel is compiled. Batch size and parameter values are not. */
+typedef struct sampling_rt_spec {
+  size_t size;
+  sampling_rt_op op;       /* Default SAMPLING_RT_OP_SAMPLE. */
+  sampling_rt_dtype dtype; /* Of the logits: F32, F16 or BF16. No default. */
+  int64_t vocab;           /* 1 to 2^22. No default. */
+  int64_t k;               /* The largest top-k expected, or 0 (default). Affects speed only. */
+  int32_t deterministic;   /* 1 (default) or 0. */
+  sampling_rt_ties ties;
+  const char* chain; /* A preset, or stages such as "top_k,temperature". Null means "hf". */
+} sampling_rt_spec;
+
+SAMPLING_RT_API void sampling_rt_spec_init(sampling_rt_spec* spec, size_t size);
+
+/* The canonical form, as JSON. Specs with one canonical form share one module. */
+SAMPLING_RT_API sampling_rt_result sampling_rt_spec_to_json(const sampling_rt_spec* spec,
+                                                            char** json);
+
+/* ---- Modules and kernels ---- */
+
+typedef int32_t sampling_rt_origin;
+enum {
+  SAMPLING_RT_ORIGIN_NONE = 0, /* The CPU back end has no module. */
+  SAMPLING_RT_ORIGIN_BUILT = 1,
+  SAMPLING_RT_ORIGIN_MEMORY = 2,
+  SAMPLING_RT_ORIGIN_DISK = 3
+};
+
+/* How one request for a module was met. */
+typedef struct sampling_rt_module_info {
+  size_t size;
+  sampling_rt_origin origin;
+  int32_t arch; /* 90 for sm_90. */
+  double seconds;
+  char key[40]; /* 32 hexadecimal digits. */
+} sampling_rt_module_info;
+
+SAMPLING_RT_API void sampling_rt_module_info_init(sampling_rt_module_info* info, size_t size);
+
+/* Puts a module in the cache without loading it. Needs no GPU and no driver, and does not start
+ * CUDA. `arch` is, for example, "sm_90". `info` may be null. */
+SAMPLING_RT_API sampling_rt_result sampling_rt_prewarm(sampling_rt_runtime* runtime,
+                                                       const sampling_rt_spec* spec,
+                                                       const char* arch,
+                                                       sampling_rt_module_info* info);
+
+/* Owned by its runtime, and valid as long as that lives. */
+typedef struct sampling_rt_kernel sampling_rt_kernel;
+
+/* A device is one of these, or the ordinal of a GPU, which stands for its primary context. */
+enum {
+  SAMPLING_RT_DEVICE_CURRENT = -1, /* The CUDA context that is current on the calling thread. */
+  SAMPLING_RT_DEVICE_CPU = -2
+};
+
+/* Finds or builds the module and loads it into the device's context, so that no launch has to.
+ * `info` may be null. */
+SAMPLING_RT_API sampling_rt_result sampling_rt_get_kernel(sampling_rt_runtime* runtime,
+                                                          const sampling_rt_spec* spec,
+                                                          int32_t device,
+                                                          const sampling_rt_kernel** kernel,
+                                                          sampling_rt_module_info* info);
+
+/* ---- Sampling ---- */
+
+/* Bits of a row's status. */
+enum {
+  SAMPLING_RT_ROW_NAN = 1,          /* The row has a NaN, which was not chosen. */
+  SAMPLING_RT_ROW_EMPTY = 2,        /* It has nothing to choose, and the token is 0. */
+  SAMPLING_RT_ROW_BAD_PARAMETER = 4 /* One of its parameters is invalid, and the token is greedy. */
+};
+
+/* Values that take the place of a scalar parameter when `data` is not null. */
+typedef struct sampling_rt_array {
+  const void* data;
+  sampling_rt_dtype dtype; /* F32 or F64 for a real parameter, I32 or I64 for an integer one. */
+  int32_t single;          /* 0: one element per row. 1: one element, which acts as the scalar. */
+} sampling_rt_array;
+
+enum { SAMPLING_RT_DENSE = -1 };
+
+typedef struct sampling_rt_sample_args {
+  size_t size;
+  const void* logits; /* batch rows of the spec's dtype. Only element alignment is needed. */
+  int64_t batch;      /* 0 does nothing. batch * draws is at most 2^27 - 1. */
+  int64_t row_stride; /* In elements: vocab or more; 0 to repeat a row; default SAMPLING_RT_DENSE. */
+  int64_t draws;      /* Per row, at position, position + 1, ... Default 1. */
+  void* tokens;       /* Output: batch x draws ids. */
+  uint32_t* status;   /* Optional output: SAMPLING_RT_ROW_* bits for each row. */
+  sampling_rt_dtype token_dtype; /* I32 (default) or I64. */
+
+  float temperature; /* Finite and at least 0, which is greedy. Default 1. */
+  float top_p;       /* In (0, 1]. Default 1, which is off. */
+  float min_p;       /* In [0, 1]. Default 0, which is off. */
+  int64_t top_k;     /* Off at 0 (default) or less, and at vocab or more. */
+  uint64_t seed;     /* Row r draws with sampling_rt_row_seed(seed, r). Default 0. */
+  uint64_t position; /* Advance it for each token of a request. Default 0. */
+
+  sampling_rt_array temperatures;
+  sampling_rt_array top_ps;
+  sampling_rt_array min_ps;
+  sampling_rt_array top_ks;
+  sampling_rt_array seeds;
+  sampling_rt_array positions;
+
+  /* 0 (default) lets the library choose. 1 forces the route without clusters; 2, 4, 8 and 16 need
+   * sm_90 or newer. Deterministic tokens do not depend on it. */
+  int64_t blocks_per_row;
+} sampling_rt_sample_args;
+
+SAMPLING_RT_API void sampling_rt_sample_args_init(sampling_rt_sample_args* args, size_t size);
+
+/* A cudaStream_t or a CUstream. */
+typedef struct CUstream_st* sampling_rt_stream;
+
+/* With a GPU kernel, one asynchronous launch that may be captured in a graph: every pointer is to
+ * device memory, and the kernel's context is current. With a CPU kernel, every pointer is to host
+ * memory, `stream` is null, and the tokens are there on return. */
+SAMPLING_RT_API sampling_rt_result sampling_rt_sample(const sampling_rt_kernel* kernel,
+                                                      const sampling_rt_sample_args* args,
+                                                      sampling_rt_stream stream);
+
+/* The same on host memory, with either kind of kernel. For a GPU it allocates, copies and waits, so
+ * it is for tools and tests, not for serving. */
+SAMPLING_RT_API sampling_rt_result sampling_rt_sample_host(const sampling_rt_kernel* kernel,
+                                                           const sampling_rt_sample_args* args);
+
+/* The seed of `row` when a batch has one seed. For row 0 it is `seed`. */
+SAMPLING_RT_API uint64_t sampling_rt_row_seed(uint64_t seed, uint64_t row);
+
+/* ---- Audit ---- */
+
+typedef int32_t sampling_rt_check;
+enum { SAMPLING_RT_CHECK_SKIPPED = 0, SAMPLING_RT_CHECK_PASSED = 1, SAMPLING_RT_CHECK_FAILED = 2 };
+
+typedef struct sampling_rt_audit_report {
+  size_t size;
+  int32_t passed;
+  int32_t conclusive; /* 0 if a sampler that is always greedy would have passed too. */
+  uint64_t draws;
+  uint64_t out_of_range;
+  uint64_t violations; /* Tokens that the filters certainly remove. */
+  double allowed_mean; /* The mean number of tokens that they might keep. */
+  uint64_t divergences; /* Tokens other than the greedy one. */
+  double expected_divergences;
+  double p_value; /* Of the fit to the distribution; an upper bound. The audit fails below 1e-6. */
+  sampling_rt_check replay;             /* The same seed gave the same tokens. */
+  sampling_rt_check per_row_parameters; /* Arrays gave the tokens that scalars gave. */
+} sampling_rt_audit_report;
+
+SAMPLING_RT_API void sampling_rt_audit_report_init(sampling_rt_audit_report* report, size_t size);
+
+/* Draws as sampling_rt_sample_host() does, into args->tokens, and checks the draws in float64.
+ * The rows must draw independently, so the seed is a scalar. A failed audit is not an error: the
+ * result is SAMPLING_RT_OK, and `passed` is 0. */
+SAMPLING_RT_API sampling_rt_result sampling_rt_audit(const sampling_rt_kernel* kernel,
+                                                     const sampling_rt_sample_args* args,
+                                                     sampling_rt_audit_report* report);
+
+/* Checks the ids that any sampler left in args->tokens. Every pointer is to host memory. Seeds,
+ * positions and the tie rule are that sampler's own affair, and any choice of them passes. */
+SAMPLING_RT_API sampling_rt_result sampling_rt_audit_tokens(const sampling_rt_spec* spec,
+                                                            const sampling_rt_sample_args* args,
+                                                            sampling_rt_audit_report* report);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif /* SAMPLING_RT_H */

@@ -1,0 +1,147 @@
+// sampling_rt for C++17: the C ABI with initialized structs, ownership and exceptions.
+// sampling_rt.h documents each field and function.
+#pragma once
+
+#include <sampling_rt/sampling_rt.h>
+
+#include <cstdint>
+#include <memory>
+#include <stdexcept>
+#include <string>
+
+namespace sampling_rt {
+
+class Error : public std::runtime_error {
+ public:
+  Error(sampling_rt_result code, const std::string& message)
+      : std::runtime_error(message), code_(code) {}
+
+  [[nodiscard]] sampling_rt_result code() const noexcept { return code_; }
+
+ private:
+  sampling_rt_result code_;
+};
+
+namespace detail {
+
+inline void check(sampling_rt_result result) {
+  if (result != SAMPLING_RT_OK) throw Error(result, sampling_rt_last_error());
+}
+
+/// Calls a function that returns text through its last argument.
+template <class Function, class... Args>
+std::string text_from(Function function, Args... args) {
+  char* text = nullptr;
+  check(function(args..., &text));
+  return std::unique_ptr<char, void (*)(char*)>(text, sampling_rt_free_text).get();
+}
+
+template <class Struct, void (*kInit)(Struct*, size_t)>
+struct Initialized : Struct {
+  Initialized() : Struct{} { kInit(this, sizeof(Struct)); }
+};
+
+}  // namespace detail
+
+using Options = detail::Initialized<sampling_rt_options, sampling_rt_options_init>;
+using SampleArgs = detail::Initialized<sampling_rt_sample_args, sampling_rt_sample_args_init>;
+using ModuleInfo = detail::Initialized<sampling_rt_module_info, sampling_rt_module_info_init>;
+using AuditReport = detail::Initialized<sampling_rt_audit_report, sampling_rt_audit_report_init>;
+using Stats = sampling_rt_stats;
+
+struct Spec : detail::Initialized<sampling_rt_spec, sampling_rt_spec_init> {
+  Spec() = default;
+  Spec(sampling_rt_dtype logits_dtype, std::int64_t vocab_size, std::int64_t largest_top_k = 0) {
+    dtype = logits_dtype;
+    vocab = vocab_size;
+    k = largest_top_k;
+  }
+
+  [[nodiscard]] std::string to_json() const {
+    return detail::text_from(sampling_rt_spec_to_json, this);
+  }
+};
+
+/// A parameter with one element per row.
+inline sampling_rt_array per_row(const float* data) { return {data, SAMPLING_RT_F32, 0}; }
+inline sampling_rt_array per_row(const double* data) { return {data, SAMPLING_RT_F64, 0}; }
+inline sampling_rt_array per_row(const std::int32_t* data) { return {data, SAMPLING_RT_I32, 0}; }
+inline sampling_rt_array per_row(const std::int64_t* data) { return {data, SAMPLING_RT_I64, 0}; }
+inline sampling_rt_array per_row(const std::uint64_t* data) { return {data, SAMPLING_RT_I64, 0}; }
+
+/// A scalar that is read when the kernel runs, so that a replayed graph sees its new value.
+template <class T>
+sampling_rt_array single(const T* data) {
+  return {data, per_row(data).dtype, 1};
+}
+
+/// A cheap handle, valid as long as the Runtime that gave it.
+class Kernel {
+ public:
+  explicit Kernel(const sampling_rt_kernel* handle) : handle_(handle) {}
+
+  void sample(const SampleArgs& args, sampling_rt_stream stream = nullptr) const {
+    detail::check(sampling_rt_sample(handle_, &args, stream));
+  }
+
+  void sample_host(const SampleArgs& args) const {
+    detail::check(sampling_rt_sample_host(handle_, &args));
+  }
+
+  [[nodiscard]] AuditReport audit(const SampleArgs& args) const {
+    AuditReport report;
+    detail::check(sampling_rt_audit(handle_, &args, &report));
+    return report;
+  }
+
+  [[nodiscard]] const sampling_rt_kernel* get() const noexcept { return handle_; }
+
+ private:
+  const sampling_rt_kernel* handle_;
+};
+
+class Runtime {
+ public:
+  explicit Runtime(const Options& options = {}) {
+    sampling_rt_runtime* handle = nullptr;
+    detail::check(sampling_rt_create(&options, &handle));
+    handle_.reset(handle);
+  }
+
+  [[nodiscard]] Kernel kernel(const Spec& spec, std::int32_t device = SAMPLING_RT_DEVICE_CURRENT,
+                              ModuleInfo* info = nullptr) const {
+    const sampling_rt_kernel* kernel = nullptr;
+    detail::check(sampling_rt_get_kernel(get(), &spec, device, &kernel, info));
+    return Kernel(kernel);
+  }
+
+  ModuleInfo prewarm(const Spec& spec, const std::string& arch) {
+    ModuleInfo info;
+    detail::check(sampling_rt_prewarm(get(), &spec, arch.c_str(), &info));
+    return info;
+  }
+
+  [[nodiscard]] Stats stats() const {
+    Stats stats{};
+    detail::check(sampling_rt_get_stats(get(), &stats, sizeof stats));
+    return stats;
+  }
+
+  [[nodiscard]] std::string describe_system() const {
+    return detail::text_from(sampling_rt_describe_system, get());
+  }
+
+  [[nodiscard]] sampling_rt_runtime* get() const noexcept { return handle_.get(); }
+
+ private:
+  std::unique_ptr<sampling_rt_runtime, void (*)(sampling_rt_runtime*)> handle_{nullptr,
+                                                                               sampling_rt_destroy};
+};
+
+[[nodiscard]] inline AuditReport audit_tokens(const Spec& spec, const SampleArgs& args) {
+  AuditReport report;
+  detail::check(sampling_rt_audit_tokens(&spec, &args, &report));
+  return report;
+}
+
+}  // namespace sampling_rt

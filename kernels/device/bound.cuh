@@ -1,0 +1,93 @@
+// A floor under the tokens that a cut can keep, so that few need to be ranked.
+//
+// The n-th largest class maximum has at least n tokens at or above it. Only speed rests on a bound:
+// a ranking reports a prefix that runs past it, and the row is then ranked from lower down.
+#pragma once
+
+#include "device/scan.cuh"
+
+namespace srt {
+
+struct Bound {
+  float expected;  ///< The cut does not go below this.
+  float hoped;     ///< Where to gather from: higher, if the cut may keep more than a list holds.
+};
+
+namespace detail {
+
+/// Below this, all tokens together weigh less than what top-p leaves out.
+inline float floor_by_mass(Weigher weigher, u64 row_mass, u64 kept_mass) {
+  // The margins cover the difference between the row's mass by tiles and by tokens.
+  const float spare = static_cast<float>(row_mass - kept_mass) - static_cast<float>(row_mass) * 0x1p-16F;
+  if (spare <= 0) return -kLargestFloat;
+  const float exponent = __log2f(spare * (0.99F / kVocab / kFullWeight));
+  return weigher.top + __fdividef(exponent, weigher.rate.scale * weigher.rate.shrink);
+}
+
+/// The k-th largest class maximum. Needs `bound` set to all ones.
+inline float floor_by_classes(u32 k) {
+  const u32 mine = shared().class_top[threadIdx.x / 4];
+  const bool among_first = block::count_above(shared().class_top, kClasses, mine) < k;
+  const u32 lowest = warp::min(among_first ? mine : ~0U);
+  if (warp::lane() == 0) atomicMin(&shared().bound, lowest);
+  __syncthreads();
+  return value_of_ordinal(shared().bound);
+}
+
+/// The smallest class maximum.
+inline float lowest_class() {
+  const uint4 four = reinterpret_cast<const uint4*>(shared().class_top)[warp::lane()];
+  return value_of_ordinal(warp::min(min(min(four.x, four.y), min(four.z, four.w))));
+}
+
+/// A little under the k-th largest fine class maximum, from a histogram of those above `low`.
+/// Needs `class_bins` cleared and `bound` set to all ones.
+inline float floor_by_fine_classes(const Scan& scan, float low, u32 k) {
+  const float width = (scan.top - low) * (1.0F / kThreads);
+  const float scale = __fdividef(1, width);
+#pragma unroll
+  for (const float top : scan.fine_class_top) {
+    const u32 bin = __float2uint_rz((scan.top - top) * scale);
+    if (top >= low && bin < kThreads) atomicAdd(&shared().class_bins[bin], 1U);
+  }
+  cluster::sync();
+  u32 count = 0;
+#pragma unroll 4
+  for (u32 from = 0; from < cluster::size(); ++from) {
+    count += cluster::peer(shared().class_bins[threadIdx.x], from);
+  }
+  const u32 before = block::scan({count, 0}).before.count;
+  if (before < k && k <= before + count) shared().bound = threadIdx.x;
+  __syncthreads();
+  return shared().bound < kThreads ? scan.top - (shared().bound + 1.01F) * width : -kLargestFloat;
+}
+
+}  // namespace detail
+
+/// Bounds the prefix for `limit`. `row_mass` is read only if the limit has a mass.
+inline Bound bound_for(Limit limit, const Scan& scan, Rate rate, u64 row_mass) {
+  // Half of the fine classes of one block leave about 1400 candidates on a shuffled row.
+  constexpr u32 kHopedCount = kThreads * TileShare::kOctets / 2;
+  constexpr u32 kLargestCount = kHopedCount * 3 / 2;
+  const auto raised = [&](float floor, float to) { return fminf(fmaxf(floor, to), scan.top); };
+
+  float floor = limit.floor;
+  if (limit.mass != kAnyMass) {
+    floor = raised(floor, detail::floor_by_mass({rate, scan.top}, row_mass, limit.mass));
+  }
+  if (Config::kTopK > 0 && limit.count <= kSmallTopK) {
+    floor = raised(floor, detail::floor_by_classes(limit.count));
+    return {floor, floor};
+  }
+  // A floor that some class misses leaves few tokens: about 700 reach all 128 classes.
+  const float lowest = detail::lowest_class();
+  if (lowest < floor && limit.count >= kHopedCount / 2) return {floor, floor};
+
+  const bool counted = limit.count <= kLargestCount;
+  const float low = fmaxf(floor, lowest - 2 * (scan.top - lowest));
+  const float found =
+      raised(floor, detail::floor_by_fine_classes(scan, low, counted ? limit.count : kHopedCount));
+  return {counted ? found : floor, found};
+}
+
+}  // namespace srt

@@ -1,0 +1,47 @@
+// The blocks that share a row.
+//
+// They run the same code and reach the same decisions. A block writes only its own shared memory;
+// after `sync` the others read it, and it stays untouched until the next `sync`.
+#pragma once
+
+#include "device/ptx.cuh"
+#include "shared/shape.hpp"
+
+namespace srt::cluster {
+
+inline u32 size() { return ptx::cluster_size(); }
+inline u32 rank() { return ptx::cluster_rank(); }
+
+inline void sync() {
+  if (size() == 1) {
+    __syncthreads();
+  } else {
+    ptx::cluster_barrier();
+  }
+}
+
+/// Shared memory goes away with its block, so no block exits while another may be reading.
+inline void leave() {
+  if (size() > 1) ptx::cluster_barrier_relaxed();
+}
+
+/// The twin, in block `from`, of an object in this block's shared memory.
+template <class T>
+const T& peer(const T& own, u32 from) {
+  return *(size() == 1 ? &own : ptx::in_block(&own, from));
+}
+
+/// The tile that this block keeps in `slot`. It grows with the slot.
+inline u32 tile_in(u32 slot) {
+  return (slot / kRunTiles * size() + rank()) * kRunTiles + slot % kRunTiles;
+}
+
+/// The element for `tile` of an array that each block indexes by its own slots.
+template <class T>
+const T& of_tile(const T* slots, u32 tile) {
+  const u32 run = tile / kRunTiles;
+  const u32 turn = run >> (__ffs(size()) - 1);  // The size is a power of two.
+  return peer(slots[turn * kRunTiles + tile % kRunTiles], run & (size() - 1));
+}
+
+}  // namespace srt::cluster

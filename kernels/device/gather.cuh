@@ -1,0 +1,108 @@
+// Collecting the tokens in a range of values into every block's list of candidates.
+#pragma once
+
+#include "device/scan.cuh"
+
+namespace srt {
+
+/// The values from `low` to `high`, both included.
+struct ValueRange {
+  float low;
+  float high;
+
+  bool holds(float value) const { return value >= low && value <= high; }
+};
+
+namespace detail {
+
+/// Appends the octet's tokens that lie in `range`. False once the list has overflowed.
+inline bool append(const Octet& octet, u32 first, ValueRange range) {
+  u32 matches = 0;
+#pragma unroll
+  for (u32 i = 0; i < Octet::kTokens; ++i) matches |= range.holds(octet[i]) ? 1U << i : 0;
+  if (matches == 0) return true;
+  u32 slot = atomicAdd(&shared().own_candidates, __popc(matches));
+  if (slot + __popc(matches) > kCandidates) return false;
+#pragma unroll 1
+  do {  // Nearly always once, so selecting the word beats eight predicated stores.
+    const u32 i = __ffs(matches) - 1;
+    u32 word = octet.words[0];
+#pragma unroll
+    for (u32 w = 1; w < Octet::kWords; ++w) word = i / kWordElements == w ? octet.words[w] : word;
+    shared().candidates[slot++] = key_of(unpack(word, i % kWordElements), first + i);
+    matches &= matches - 1;
+  } while (matches != 0);
+  return true;
+}
+
+/// Copies the other blocks' candidates behind this block's own, which they are reading meanwhile.
+/// Returns the total; above kCandidates, nothing is copied.
+inline u32 merge_candidates() {
+  cluster::sync();
+  if (cluster::size() == 1) return shared().own_candidates;
+  const u32 lane = warp::lane();
+  const u32 count = lane < cluster::size() ? cluster::peer(shared().own_candidates, lane) : 0;
+  const u32 total = warp::sum(count);
+  const u32 from = warp::index() & (cluster::size() - 1);
+  if (total <= kCandidates && from != cluster::rank()) {
+    const u32 shift = __ffs(cluster::size()) - 1;
+    const u32 size = __shfl_sync(warp::kAll, count, from);
+    const Key* source = &cluster::peer(shared().candidates[0], from);
+    Key* target = shared().candidates + warp::sum(lane < from || lane == cluster::rank() ? count : 0);
+    const u32 step = kThreads >> shift;
+#pragma unroll 1
+    for (u32 i = (warp::index() >> shift) * warp::kLanes + lane; i < size; i += 2 * step) {
+      const Key first = source[i];
+      if (i + step < size) target[i + step] = source[i + step];
+      target[i] = first;
+    }
+  }
+  __syncthreads();
+  return total;
+}
+
+}  // namespace detail
+
+/// Gathers the tokens from `floor` up, reading only the groups that have any, and returns their
+/// number, or any number above kCandidates. Needs `hot_count` and `own_candidates` cleared.
+inline u32 gather_head(Row row, float floor) {
+  for (u32 group = threadIdx.x; group < own_groups(); group += kThreads) {
+    if (shared().groups.top[group] >= floor) {
+      shared().groups.hot[atomicAdd(&shared().hot_count, 1U)] = static_cast<u16>(group);
+    }
+  }
+  __syncthreads();
+
+  constexpr u32 kGroupOctets = kGroupTokens / Octet::kTokens;
+  constexpr u32 kInFlight = 4;
+  const u32 octets = shared().hot_count * kGroupOctets;
+  bool fits = true;
+  for (u32 base = threadIdx.x; base < octets && fits; base += kInFlight * kThreads) {
+    u32 firsts[kInFlight];
+    Octet loaded[kInFlight];
+#pragma unroll
+    for (u32 i = 0; i < kInFlight; ++i) {
+      const u32 n = base + i * kThreads;
+      if (n >= octets) break;
+      firsts[i] = group_start(shared().groups.hot[n / kGroupOctets]) + n % kGroupOctets * Octet::kTokens;
+      loaded[i] = row.octet(firsts[i]);
+    }
+#pragma unroll
+    for (u32 i = 0; i < kInFlight; ++i) {
+      if (base + i * kThreads >= octets) break;
+      fits = detail::append(loaded[i], firsts[i], {floor, infinity()});
+    }
+  }
+  return detail::merge_candidates();
+}
+
+/// Gathers the tokens in `range`, which the caller knows to fit, by reading the whole row.
+inline u32 gather_range(Row row, ValueRange range) {
+  cluster::sync();  // No block still reads the previous list.
+  if (threadIdx.x == 0) shared().own_candidates = 0;
+  __syncthreads();
+  row.for_each_octet([&](u32 /*slot*/, u32 first, const Octet& octet) { detail::append(octet, first, range); });
+  return detail::merge_candidates();
+}
+
+}  // namespace srt

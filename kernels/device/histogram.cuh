@@ -1,0 +1,117 @@
+// Counts and masses by bin, with the largest tokens in bin 0.
+#pragma once
+
+#include "device/block.cuh"
+#include "device/cluster.cuh"
+
+namespace srt {
+
+struct Bin {
+  u32 index;
+  u32 count;
+  Tally before;
+};
+
+/// Used in this order, by the whole block: clear, add, accumulate, then total and find.
+template <u32 kBins>
+class Histogram {
+ public:
+  explicit Histogram(Bins<kBins>& bins) : bins_(bins) {}
+
+  void clear() {
+#pragma unroll
+    for (u32 bin = threadIdx.x; bin < kBins; bin += kThreads) store(bin, {0, 0});
+    __syncthreads();
+  }
+
+  void add(u32 bin, Tally tally) {
+    const auto low = static_cast<u32>(tally.mass);
+    atomicAdd(&bins_.count[bin], tally.count);
+    const bool carry = atomicAdd(&bins_.mass_low[bin], low) + low < low;
+    const u32 high = static_cast<u32>(tally.mass >> 32) + (carry ? 1 : 0);
+    if (high != 0) atomicAdd(&bins_.mass_high[bin], high);
+  }
+
+  /// Turns the bins into running sums: of this block's bins, or of all the blocks' together.
+  template <bool kAcrossCluster>
+  void accumulate() {
+    constexpr u32 kEach = kBins / kThreads;
+    const u32 first = threadIdx.x * kEach;
+    Tally own[kEach] = {};
+    if constexpr (kAcrossCluster) {
+      cluster::sync();
+#pragma unroll 2
+      for (u32 from = 0; from < cluster::size(); ++from) add_up(own, cluster::peer(bins_, from));
+      cluster::sync();  // Every block has read these bins before they are overwritten.
+    } else {
+      __syncthreads();
+      add_up(own, bins_);
+    }
+#pragma unroll
+    for (u32 i = 1; i < kEach; ++i) own[i] = own[i] + own[i - 1];
+    const Tally before = block::scan(own[kEach - 1]).before;
+#pragma unroll
+    for (u32 i = 0; i < kEach; ++i) store(first + i, before + own[i]);
+    __syncthreads();
+  }
+
+  Tally total() const { return load(bins_, kBins - 1); }
+
+  /// The bin of the token that reaches `limit`, which the total does.
+  Bin find(Limit limit) const {
+    const u32 bin = warp::search(0, kBins - 1, [&](u32 i) { return load(bins_, i).reaches(limit); });
+    const Tally before = bin == 0 ? Tally{0, 0} : load(bins_, bin - 1);
+    return {bin, bins_.count[bin] - before.count, before};
+  }
+
+ private:
+  static Tally load(const Bins<kBins>& bins, u32 bin) {
+    return {bins.count[bin], static_cast<u64>(bins.mass_high[bin]) << 32 | bins.mass_low[bin]};
+  }
+
+  template <u32 kEach>
+  static void add_up(Tally (&own)[kEach], const Bins<kBins>& bins) {
+#pragma unroll
+    for (u32 i = 0; i < kEach; ++i) own[i] = own[i] + load(bins, threadIdx.x * kEach + i);
+  }
+
+  void store(u32 bin, Tally tally) {
+    bins_.count[bin] = tally.count;
+    bins_.mass_low[bin] = static_cast<u32>(tally.mass);
+    bins_.mass_high[bin] = static_cast<u32>(tally.mass >> 32);
+  }
+
+  Bins<kBins>& bins_;
+};
+
+/// Remembers which floor and temperature the first level of a histogram was built for.
+class BuiltFor {
+ public:
+  /// True if it was built for something else; it is then taken to be rebuilt.
+  bool change_to(float floor, Rate rate) {
+    const bool same = valid_ && floor == floor_ && rate == rate_;
+    valid_ = true;
+    floor_ = floor;
+    rate_ = rate;
+    return !same;
+  }
+
+  void forget() { valid_ = false; }
+
+ private:
+  bool valid_ = false;
+  float floor_ = 0;
+  Rate rate_{};
+};
+
+/// The answer for a limit that the tokens from `floor` up do not reach.
+inline Prefix unreached(Tally total, Limit limit, float floor) {
+  return {limit.floor >= floor ? End::floor : End::unknown, total.count, total.mass, 0};
+}
+
+/// The answer for a limit, given the answer for what remained of it after `before`.
+inline Prefix after(Tally before, Prefix rest) {
+  return {rest.end, before.count + rest.count, before.mass + rest.mass, rest.last};
+}
+
+}  // namespace srt

@@ -1,0 +1,107 @@
+// Every instruction that has no C++ spelling without toolkit headers.
+#pragma once
+
+#include "shared/scalar.hpp"
+
+namespace srt::ptx {
+
+inline uint4 load_16_bytes(const void* address) {
+  return __ldg(static_cast<const uint4*>(address));
+}
+
+inline void prefetch_to_l2(const void* address) {
+  asm volatile("prefetch.global.L2 [%0];" ::"l"(address));
+}
+
+inline float exp2_approximate(float x) {
+  float y;
+  asm("ex2.approx.ftz.f32 %0, %1;" : "=f"(y) : "f"(x));
+  return y;
+}
+
+inline float f16_to_f32(u16 bits) {
+  float y;
+  asm("cvt.f32.f16 %0, %1;" : "=f"(y) : "h"(bits));
+  return y;
+}
+
+/// The maximum of each element in a 32-bit word; NaN only if both are.
+template <Dtype kDtype>
+u32 packed_max(u32 a, u32 b) {
+  u32 y;
+  if constexpr (kDtype == Dtype::f32) {
+    asm("max.f32 %0, %1, %2;" : "=r"(y) : "r"(a), "r"(b));
+  } else if constexpr (kDtype == Dtype::f16) {
+    asm("max.f16x2 %0, %1, %2;" : "=r"(y) : "r"(a), "r"(b));
+  } else {
+    asm("max.bf16x2 %0, %1, %2;" : "=r"(y) : "r"(a), "r"(b));
+  }
+  return y;
+}
+
+/// The same, but NaN if either is.
+template <Dtype kDtype>
+u32 packed_max_or_nan(u32 a, u32 b) {
+  u32 y;
+  if constexpr (kDtype == Dtype::f32) {
+    asm("max.NaN.f32 %0, %1, %2;" : "=r"(y) : "r"(a), "r"(b));
+  } else if constexpr (kDtype == Dtype::f16) {
+    asm("max.NaN.f16x2 %0, %1, %2;" : "=r"(y) : "r"(a), "r"(b));
+  } else {
+    asm("max.NaN.bf16x2 %0, %1, %2;" : "=r"(y) : "r"(a), "r"(b));
+  }
+  return y;
+}
+
+#if __CUDA_ARCH__ >= 900
+
+inline u32 cluster_size() {
+  u32 size;
+  asm("mov.u32 %0, %%cluster_nctarank;" : "=r"(size));
+  return size;
+}
+
+inline u32 cluster_rank() {
+  u32 rank;
+  asm("mov.u32 %0, %%cluster_ctarank;" : "=r"(rank));
+  return rank;
+}
+
+inline u32 cluster_index() {
+  u32 index;
+  asm("mov.u32 %0, %%clusterid.x;" : "=r"(index));
+  return index;
+}
+
+inline void cluster_barrier() {
+  asm volatile("barrier.cluster.arrive;\n\tbarrier.cluster.wait;" ::: "memory");
+}
+
+/// A barrier that publishes no writes, and so does not wait for them.
+inline void cluster_barrier_relaxed() {
+  asm volatile("barrier.cluster.arrive.relaxed;\n\tbarrier.cluster.wait;" ::: "memory");
+}
+
+template <class T>
+const T* in_block(const T* shared, u32 rank) {
+  const T* mapped;
+  asm("mapa.u64 %0, %1, %2;" : "=l"(mapped) : "l"(shared), "r"(rank));
+  return mapped;
+}
+
+#else  // Without clusters, a row has one block.
+
+inline u32 cluster_size() { return 1; }
+inline u32 cluster_rank() { return 0; }
+inline u32 cluster_index() { return blockIdx.x; }
+inline void cluster_barrier() { __syncthreads(); }
+inline void cluster_barrier_relaxed() { __syncthreads(); }
+
+template <class T>
+const T* in_block(const T* shared, u32 /*rank*/) {
+  return shared;
+}
+
+#endif
+
+}  // namespace srt::ptx

@@ -1,0 +1,122 @@
+// The one read of the row. It leaves the maximum of every group and class, and, if asked, the
+// summary of every tile.
+#pragma once
+
+#include "device/block.cuh"
+#include "device/row.cuh"
+
+namespace srt {
+
+struct Scan {
+  float top;  ///< The row's largest value that is not NaN, or -inf.
+  /// This thread's maximum at each quarter of its tiles: classes 16 or more times finer.
+  float fine_class_top[TileShare::kOctets];
+};
+
+namespace detail {
+
+/// The pairwise sum whose order is part of the deterministic result; src/cpu has its twin.
+inline TileSummary summarize(const TileShare& share, float lane_top, Rate rate) {
+  const Weigher weigher{rate, value_of_ordinal(warp::max(ordinal_of(lane_top)))};
+  float sums[TileShare::kOctets];
+#pragma unroll
+  for (u32 i = 0; i < TileShare::kOctets; ++i) {
+    const auto pair = [&](u32 j) {
+      return weigher.ratio(share.octets[i][j]) + weigher.ratio(share.octets[i][j + 1]);
+    };
+    sums[i] = (pair(0) + pair(2)) + (pair(4) + pair(6));
+  }
+  float sum = (sums[0] + sums[1]) + (sums[2] + sums[3]);
+#pragma unroll
+  for (u32 distance = 1; distance < warp::kLanes; distance *= 2) {
+    sum += __shfl_xor_sync(warp::kAll, sum, distance);
+  }
+  return {weigher.top, sum};
+}
+
+/// Reduces `top` over the lanes that share a group, and stores it for the group of that octet.
+inline void store_group_top(u32 slot, u32 octet, float top) {
+  constexpr u32 kGroupLanes = lesser(kGroupTokens / Octet::kTokens, warp::kLanes);
+#pragma unroll
+  for (u32 distance = 1; distance < kGroupLanes; distance *= 2) {
+    top = fmaxf(top, __shfl_xor_sync(warp::kAll, top, distance));
+  }
+  if (warp::lane() % kGroupLanes == 0) {
+    shared().groups.top[slot * kTileGroups + octet * (warp::kLanes / kGroupLanes) + warp::lane() / kGroupLanes] = top;
+  }
+}
+
+/// Combines the blocks' class maxima, and returns the largest.
+inline float merge_classes() {
+  const u32 own_class = threadIdx.x / 4;
+  u32 top = 0;
+#pragma unroll
+  for (u32 i = 0; i < kMaxBlocksPerRow; i += 4) {
+    const u32 from = i + threadIdx.x % 4;
+    if (from < cluster::size()) top = max(top, cluster::peer(shared().own_class_top[own_class], from));
+  }
+  top = max(top, __shfl_xor_sync(warp::kAll, top, 1));
+  top = max(top, __shfl_xor_sync(warp::kAll, top, 2));
+  if (threadIdx.x % 4 == 0) shared().class_top[own_class] = top;
+  __syncthreads();
+  const uint4 four = reinterpret_cast<const uint4*>(shared().class_top)[warp::lane()];
+  return value_of_ordinal(warp::max(max(max(four.x, four.y), max(four.z, four.w))));
+}
+
+}  // namespace detail
+
+/// Needs `own_class_top` and `saw_nan` cleared.
+inline Scan scan_row(Row row, bool summarize_tiles, Rate rate) {
+  Scan scan{0, {-infinity(), -infinity(), -infinity(), -infinity()}};
+  u32 nan_trap = 0;
+  row.for_each_tile([&](u32 slot, const TileShare& share) {
+    float lane_top = -infinity();
+#pragma unroll
+    for (u32 i = 0; i < TileShare::kOctets; ++i) {
+      const float top = share.octets[i].top();
+      scan.fine_class_top[i] = fmaxf(scan.fine_class_top[i], top);
+      lane_top = fmaxf(lane_top, top);
+      if constexpr (kGroupTokens < kTileTokens) detail::store_group_top(slot, i, top);
+#pragma unroll
+      for (const u32 word : share.octets[i].words) {
+        nan_trap = ptx::packed_max_or_nan<kDtype>(nan_trap, word);
+      }
+    }
+    if constexpr (kGroupTokens == kTileTokens) detail::store_group_top(slot, 0, lane_top);
+    if (summarize_tiles) {
+      const TileSummary summary = detail::summarize(share, lane_top, rate);
+      if (warp::lane() == 0) shared().tiles[slot] = summary;
+    }
+  });
+
+  const float* fine = scan.fine_class_top;
+  const float own_top = fmaxf(fmaxf(fine[0], fine[1]), fmaxf(fine[2], fine[3]));
+  atomicMax(&shared().own_class_top[threadIdx.x % kClasses], ordinal_of(own_top));
+  if (isnan(unpack(nan_trap, 0)) || isnan(unpack(nan_trap, kWordElements - 1))) {
+    atomicOr(&shared().saw_nan, 1U);
+  }
+  cluster::sync();
+  scan.top = detail::merge_classes();
+  return scan;
+}
+
+/// Whether any block met a NaN. For a full warp.
+inline bool row_has_nan() {
+  const u32 from = warp::lane();
+  return __any_sync(warp::kAll, from < cluster::size() && cluster::peer(shared().saw_nan, from) != 0);
+}
+
+/// The index of the first token of this block's group, which may lie past the vocabulary.
+inline u32 group_start(u32 group) {
+  return cluster::tile_in(group / kTileGroups) * kTileTokens + group % kTileGroups * kGroupTokens;
+}
+
+/// How many groups this block has scanned.
+inline u32 own_groups() {
+  constexpr u32 kFullRuns = kTiles / kRunTiles;
+  const u32 last_owner = kFullRuns & (cluster::size() - 1);
+  const u32 runs = (kFullRuns >> (__ffs(cluster::size()) - 1)) + (cluster::rank() < last_owner ? 1 : 0);
+  return (runs * kRunTiles + (cluster::rank() == last_owner ? kTiles % kRunTiles : 0)) * kTileGroups;
+}
+
+}  // namespace srt

@@ -1,0 +1,72 @@
+// Collectives of a full warp.
+#pragma once
+
+#include "shared/cut.hpp"
+
+namespace srt {
+
+/// A number of tokens and their mass.
+struct Tally {
+  u32 count;
+  u64 mass;
+
+  Tally operator+(Tally other) const { return {count + other.count, mass + other.mass}; }
+  Tally operator-(Tally other) const { return {count - other.count, mass - other.mass}; }
+  bool reaches(Limit limit) const { return count >= limit.count || mass >= limit.mass; }
+};
+
+/// What is left of a limit after tokens that did not reach it.
+inline Limit remainder(Limit limit, Tally taken) {
+  return {limit.count - taken.count, limit.mass - taken.mass, limit.floor};
+}
+
+namespace warp {
+
+constexpr u32 kLanes = 32;
+constexpr u32 kAll = ~0U;
+
+inline u32 lane() { return threadIdx.x % kLanes; }
+
+/// The shuffle tells the compiler that the lanes agree, so it emits no code for their diverging.
+inline u32 index() { return __shfl_sync(kAll, threadIdx.x / kLanes, 0); }
+
+inline u32 max(u32 x) { return __reduce_max_sync(kAll, x); }
+inline u32 min(u32 x) { return __reduce_min_sync(kAll, x); }
+inline u32 sum(u32 x) { return __reduce_add_sync(kAll, x); }
+
+/// Three 32-bit reductions that overlap; 32 limbs of 22 bits cannot overflow one.
+inline u64 sum(u64 x) {
+  constexpr u32 kLimb = (1U << 22) - 1;
+  const u64 low = sum(static_cast<u32>(x) & kLimb);
+  const u64 middle = sum(static_cast<u32>(x >> 22) & kLimb);
+  const u64 high = sum(static_cast<u32>(x >> 44));
+  return low + (middle << 22) + (high << 44);
+}
+
+template <class T>
+T inclusive_sum(T x) {
+#pragma unroll
+  for (u32 distance = 1; distance < kLanes; distance *= 2) {
+    const T earlier = __shfl_up_sync(kAll, x, distance);
+    if (lane() >= distance) x += earlier;
+  }
+  return x;
+}
+
+/// The first i in [low, high] with holds(i), which is false, then true, and taken as true at
+/// `high`. Each step tries 32 points at once.
+template <class Predicate>
+u32 search(u32 low, u32 high, Predicate holds) {
+#pragma unroll 1
+  while (low < high) {
+    const u32 step = (high - low) / kLanes + 1;
+    const u32 offset = lane() * step + (step - 1);
+    const u32 first = __ffs(__ballot_sync(kAll, offset >= high - low || holds(low + offset))) - 1;
+    low += first * step;
+    high = low + lesser(step - 1, high - low);
+  }
+  return low;
+}
+
+}  // namespace warp
+}  // namespace srt

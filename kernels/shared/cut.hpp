@@ -1,0 +1,129 @@
+// Any chain of filters as one cut of the order, and the draw from what the cut keeps.
+//
+// Both are put as questions to a Ranking, which is anything with the member
+//   Prefix prefix(Limit, Rate)
+// Answers are exact integers, so how a Ranking finds them cannot change a token.
+#pragma once
+
+#include "shared/order.hpp"
+#include "shared/request.hpp"
+
+namespace srt {
+
+constexpr u64 kAnyMass = ~0ULL;
+
+/// Tokens are taken in order until they number `count`, weigh `mass`, or fall below `floor`.
+/// The floor is never -inf, so no prefix holds a masked token or a NaN.
+struct Limit {
+  u32 count = kAnyCount;
+  u64 mass = kAnyMass;
+  float floor = -kLargestFloat;
+};
+
+enum class End : u32 {
+  reached,  ///< The count or the mass was reached, by the token `last`.
+  floor,    ///< Every token from the floor up was taken.
+  unknown,  ///< The ranking holds only the head of the row, and the prefix runs past it.
+};
+
+struct Prefix {
+  End end;
+  u32 count;
+  u64 mass;
+  Key last;
+};
+
+/// The smallest float that is not below x.
+inline float round_up(double x) {
+  const auto nearest = static_cast<float>(x);
+  return nearest < x ? value_of_ordinal(ordinal_of(nearest) + 1) : nearest;
+}
+
+/// ceil(p * mass) for p in (0, 1), and at least 1.
+inline u64 share_of(u64 mass, float p) {
+  const auto fraction = static_cast<u64>(p * 0x1p64F);
+  return greater(high_product(mass, fraction) + (mass * fraction != 0 ? 1 : 0), 1ULL);
+}
+
+/// A request's filters, on a row whose largest value is known.
+struct Filters {
+  Limit limit;            ///< Top-k and min-p; top-p too, unless it is pending.
+  bool top_p_is_pending;  ///< Top-p still needs the mass of `before_top_p`.
+  Limit before_top_p;
+
+  /// The longest prefix that a Cut will ask about.
+  [[nodiscard]] Limit widest() const { return top_p_is_pending ? before_top_p : limit; }
+};
+
+/// `row_mass` is read only if the request needs it and `top` is finite. Tokens at +inf share all
+/// the mass, which is a filter ahead of every other.
+inline Filters filters_of(const Request& request, ChainOrder order, float top, u64 row_mass) {
+  const bool infinite = top == infinity();
+  const float base = infinite ? top : -kLargestFloat;
+  const float floor = request.has_min_p ? at_least(round_up(top + request.min_p_gap), base) : base;
+
+  Filters filters{
+      {request.top_k, kAnyMass, floor},
+      request.has_top_p() && (infinite || request.filters_before_top_p(order)),
+      {order.top_k_before_top_p ? request.top_k : kAnyCount, kAnyMass,
+       order.min_p_before_top_p ? floor : base},
+  };
+  if (request.has_top_p() && !filters.top_p_is_pending) {
+    filters.limit.mass = share_of(row_mass, request.top_p);
+  }
+  return filters;
+}
+
+/// A uniform point in [1, mass]. The item whose running mass first reaches it has weight.
+inline u64 point_in(u64 mass, u64 random) { return high_product(mass, random) + 1; }
+
+/// Works out what a chain keeps, one question at a time:
+///   while (!cut.settled()) cut.answer(ranking.prefix(cut.question(), cut.rate()));
+/// The caller asks, so that a kernel holds one copy of its ranking's code.
+class Cut {
+ public:
+  /// `request` and `filters` outlive this.
+  Cut(const Request& request, const Filters& filters, bool all_ties)
+      : request_(request),
+        filters_(filters),
+        all_ties_(all_ties),
+        top_p_is_pending_(filters.top_p_is_pending),
+        limit_(filters.widest()) {}
+
+  [[nodiscard]] bool settled() const { return settled_; }
+  [[nodiscard]] Limit question() const { return limit_; }
+  [[nodiscard]] Rate rate() const { return filtered_ ? request_.draw_rate : request_.nucleus_rate; }
+
+  /// Not for End::unknown.
+  void answer(const Prefix& prefix) {
+    const bool reached = prefix.end == End::reached;
+    if (all_ties_ && reached) {
+      limit_ = {kAnyCount, kAnyMass, value_of(prefix.last)};
+    } else if (top_p_is_pending_) {
+      top_p_is_pending_ = false;
+      limit_ = {filters_.limit.count, share_of(prefix.mass, request_.top_p), filters_.limit.floor};
+    } else {  // The kept tokens are known. If temperature comes last, they are weighed once more.
+      settled_ = rate() == request_.draw_rate;
+      filtered_ = true;
+      limit_ = {reached ? prefix.count : kAnyCount, kAnyMass, limit_.floor};
+      kept_mass_ = prefix.mass;
+    }
+  }
+
+  /// Once settled: the question whose prefix ends at the drawn token.
+  [[nodiscard]] Limit draw(u64 random) const {
+    return {kAnyCount, point_in(kept_mass_, random), limit_.floor};
+  }
+
+ private:
+  const Request& request_;
+  const Filters& filters_;
+  bool all_ties_;
+  bool top_p_is_pending_;
+  bool filtered_ = false;
+  bool settled_ = false;
+  Limit limit_;
+  u64 kept_mass_ = 0;
+};
+
+}  // namespace srt

@@ -1,0 +1,33 @@
+// The one order of tokens: larger value first, then smaller index.
+#pragma once
+
+#include "shared/scalar.hpp"
+
+namespace srt {
+
+constexpr u32 kIndexBits = 22;
+constexpr u32 kMaxVocab = 1U << kIndexBits;
+constexpr u32 kLastIndex = kMaxVocab - 1;
+
+/// An integer that orders as the value does. Adding zero turns -0 into +0. Not for NaN.
+inline u32 ordinal_of(float value) {
+  const u32 bits = bits_of(value + 0.0F);
+  return bits ^ (static_cast<u32>(static_cast<i32>(bits) >> 31) | 0x80000000U);
+}
+
+inline float value_of_ordinal(u32 ordinal) {
+  return float_of((ordinal & 0x80000000U) != 0 ? ordinal ^ 0x80000000U : ~ordinal);
+}
+
+/// A token's place in the order. Larger keys come first, and no two tokens of a row share one.
+using Key = u64;
+
+inline Key key_of(float value, u32 index) {
+  return static_cast<Key>(ordinal_of(value)) << kIndexBits | (kLastIndex - index);
+}
+
+inline float value_of(Key key) { return value_of_ordinal(static_cast<u32>(key >> kIndexBits)); }
+
+inline u32 index_of(Key key) { return kLastIndex - (static_cast<u32>(key) & kLastIndex); }
+
+}  // namespace srt

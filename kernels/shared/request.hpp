@@ -1,0 +1,72 @@
+// What one row asks for: its parameters, read through the chain.
+#pragma once
+
+#include "shared/sample_params.hpp"
+#include "shared/weights.hpp"
+
+namespace srt {
+
+/// All that the order of a chain's stages decides; every other pair of stages commutes.
+struct ChainOrder {
+  bool top_k_before_top_p;
+  bool min_p_before_top_p;
+  bool temperature_before_top_p;
+  bool temperature_before_min_p;
+};
+
+constexpr u32 kAnyCount = ~0U;
+
+// Each of these is false for NaN.
+inline bool valid_temperature(float t) { return t >= 0 && t <= kLargestFloat; }
+inline bool valid_top_p(float p) { return p > 0 && p <= 1; }
+inline bool valid_min_p(float p) { return p >= 0 && p <= 1; }
+
+struct Request {
+  bool invalid;
+  bool greedy;
+  bool has_min_p;
+  u32 top_k;          ///< kAnyCount when off.
+  float top_p;        ///< 1 when off.
+  double min_p_gap;   ///< Min-p keeps the values from top + min_p_gap up.
+  Rate nucleus_rate;  ///< The temperature that top-p sees.
+  Rate draw_rate;
+
+  [[nodiscard]] bool has_top_k() const { return top_k != kAnyCount; }
+  [[nodiscard]] bool has_top_p() const { return top_p < 1; }
+  [[nodiscard]] bool has_filter() const { return has_top_k() || has_top_p() || has_min_p; }
+
+  [[nodiscard]] bool filters_before_top_p(ChainOrder order) const {
+    return (has_top_k() && order.top_k_before_top_p) || (has_min_p && order.min_p_before_top_p);
+  }
+
+  /// Whether the mass of the whole row is needed. It is then summed by tiles, at `nucleus_rate`.
+  [[nodiscard]] bool needs_row_mass(ChainOrder order) const {
+    return !greedy && (has_top_p() ? !filters_before_top_p(order) : !has_filter());
+  }
+};
+
+inline Request request_of(const SampleParams& params, u32 row, ChainOrder order, u32 vocab) {
+  const float temperature = params.temperature.at(row);
+  const i64 top_k = params.top_k.at(row);
+  const float top_p = params.top_p.at(row);
+  const float min_p = params.min_p.at(row);
+
+  Request request{};
+  request.invalid = !(valid_temperature(temperature) && valid_top_p(top_p) && valid_min_p(min_p));
+  request.greedy = request.invalid || temperature == 0;
+  if (request.greedy) return request;
+
+  request.top_k = top_k > 0 && top_k < vocab ? static_cast<u32>(top_k) : kAnyCount;
+  request.top_p = top_p;
+  request.has_min_p = min_p > 0;
+  if (request.has_min_p) {
+    const double seen = order.temperature_before_min_p ? temperature : 1.0F;
+    request.min_p_gap = seen * static_cast<double>(portable_log(min_p));
+  }
+  request.draw_rate = rate_of(temperature);
+  const bool unscaled = request.has_top_p() && !order.temperature_before_top_p;
+  request.nucleus_rate = unscaled ? rate_of(1) : request.draw_rate;
+  return request;
+}
+
+}  // namespace srt

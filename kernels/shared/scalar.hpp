@@ -1,0 +1,63 @@
+// Scalar types and the few IEEE operations that host and device spell differently.
+//
+// Everything in kernels/shared is compiled twice: by NVRTC, where every function is a device
+// function, and by the host compiler for the CPU back end. Both have contraction turned off, so a
+// multiply and an add are fused only where `fused` says so.
+#pragma once
+
+#ifndef __CUDACC_RTC__
+#include <bit>
+#include <cmath>
+#endif
+
+namespace srt {
+
+using u16 = unsigned short;
+using u32 = unsigned int;
+using u64 = unsigned long long;
+using i32 = int;
+using i64 = long long;
+
+constexpr float kLargestFloat = 0x1.fffffep127F;
+constexpr u32 kInfinityBits = 0x7f800000U;
+
+#ifdef __CUDACC_RTC__
+inline u32 bits_of(float x) { return __float_as_uint(x); }
+inline float float_of(u32 bits) { return __uint_as_float(bits); }
+inline float fused(float a, float b, float c) { return __fmaf_rn(a, b, c); }
+inline float at_least(float x, float low) { return fmaxf(x, low); }
+inline u64 high_product(u64 a, u64 b) { return __umul64hi(a, b); }
+#else
+inline u32 bits_of(float x) { return std::bit_cast<u32>(x); }
+inline float float_of(u32 bits) { return std::bit_cast<float>(bits); }
+inline float fused(float a, float b, float c) { return std::fma(a, b, c); }
+/// `low` when x is NaN, as on the device.
+inline float at_least(float x, float low) { return x > low ? x : low; }
+inline u64 high_product(u64 a, u64 b) {
+  __extension__ using Wide = unsigned __int128;
+  return static_cast<u64>(static_cast<Wide>(a) * b >> 64);
+}
+#endif
+
+inline float infinity() { return float_of(kInfinityBits); }
+
+template <class T>
+constexpr T lesser(T a, T b) {
+  return b < a ? b : a;
+}
+
+template <class T>
+constexpr T greater(T a, T b) {
+  return a < b ? b : a;
+}
+
+template <class T>
+constexpr T divide_up(T a, T b) {
+  return (a + b - 1) / b;
+}
+
+enum class Dtype : u32 { f32, f16, bf16 };
+
+constexpr u32 size_of(Dtype dtype) { return dtype == Dtype::f32 ? 4 : 2; }
+
+}  // namespace srt

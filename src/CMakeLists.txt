@@ -1,0 +1,38 @@
+set(kernels ${PROJECT_SOURCE_DIR}/kernels)
+file(GLOB_RECURSE kernel_files CONFIGURE_DEPENDS RELATIVE ${kernels}
+     ${kernels}/*.cu ${kernels}/*.cuh ${kernels}/*.hpp)
+list(TRANSFORM kernel_files PREPEND ${kernels}/ OUTPUT_VARIABLE kernel_paths)
+add_custom_command(
+  OUTPUT embedded_sources.cpp
+  COMMAND ${CMAKE_COMMAND} -DFOLDER=${kernels} "-DFILES=${kernel_files}"
+          -DOUTPUT=embedded_sources.cpp -P ${PROJECT_SOURCE_DIR}/cmake/EmbedKernels.cmake
+  DEPENDS ${kernel_paths} ${PROJECT_SOURCE_DIR}/cmake/EmbedKernels.cmake
+  VERBATIM)
+
+# Everything under the C ABI. The tools and tests link it too.
+add_library(srt_core STATIC
+  audit/audit.cpp audit/fit.cpp audit/reference.cpp
+  common/text.cpp
+  cpu/ranking.cpp cpu/row.cpp cpu/sample.cpp cpu/tiles.cpp
+  driver/cuda.cpp driver/nvrtc.cpp driver/resources.cpp
+  jit/events.cpp jit/modules.cpp jit/recipe.cpp jit/settings.cpp embedded_sources.cpp
+  ops/sample.cpp
+  spec/chain.cpp spec/spec.cpp)
+target_include_directories(srt_core PUBLIC . ${kernels})
+target_include_directories(srt_core SYSTEM PUBLIC ${SAMPLING_RT_CUDA_INCLUDE})
+target_link_libraries(srt_core PUBLIC
+  srt_cache srt_logging nlohmann_json::nlohmann_json ${CMAKE_DL_LIBS})
+set_source_files_properties(driver/nvrtc.cpp PROPERTIES
+  COMPILE_DEFINITIONS SAMPLING_RT_NVRTC_FOLDER="${SAMPLING_RT_NVRTC_FOLDER}")
+
+add_library(sampling_rt SHARED api/api.cpp api/runtime.cpp api/structs.cpp api/system.cpp)
+add_library(sampling_rt::sampling_rt ALIAS sampling_rt)
+target_include_directories(sampling_rt PUBLIC
+  $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
+target_compile_definitions(sampling_rt PRIVATE SAMPLING_RT_VERSION="${PROJECT_VERSION}")
+target_link_libraries(sampling_rt PRIVATE srt_core)
+target_link_options(sampling_rt PRIVATE
+  LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/api/exports.map)
+set_target_properties(sampling_rt PROPERTIES
+  VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR}
+  LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/api/exports.map)

@@ -1,0 +1,122 @@
+// Between the public structs, which any release may have laid out, and the types inside.
+#pragma once
+
+#include <sampling_rt/sampling_rt.h>
+
+#include <algorithm>
+#include <cstring>
+
+#include "audit/audit.hpp"
+#include "common/error.hpp"
+#include "jit/modules.hpp"
+#include "ops/sample.hpp"
+
+namespace srt::api {
+
+/// For each struct: its name, its defaults, and its size in the first release that had it.
+/// A later field goes at the end and must make the struct larger.
+template <class Struct>
+struct Layout;
+
+template <>
+struct Layout<sampling_rt_options> {
+  static constexpr std::string_view kName = "sampling_rt_options";
+  static constexpr std::size_t kFirstSize = 40;
+  static sampling_rt_options defaults() { return {}; }
+};
+
+template <>
+struct Layout<sampling_rt_spec> {
+  static constexpr std::string_view kName = "sampling_rt_spec";
+  static constexpr std::size_t kFirstSize = 48;
+  static sampling_rt_spec defaults() {
+    sampling_rt_spec spec{};
+    spec.op = SAMPLING_RT_OP_SAMPLE;
+    spec.deterministic = 1;
+    return spec;
+  }
+};
+
+template <>
+struct Layout<sampling_rt_sample_args> {
+  static constexpr std::string_view kName = "sampling_rt_sample_args";
+  static constexpr std::size_t kFirstSize = 200;
+  static sampling_rt_sample_args defaults() {
+    sampling_rt_sample_args args{};
+    args.row_stride = SAMPLING_RT_DENSE;
+    args.draws = 1;
+    args.token_dtype = SAMPLING_RT_I32;
+    args.temperature = 1;
+    args.top_p = 1;
+    return args;
+  }
+};
+
+template <>
+struct Layout<sampling_rt_stats> {
+  static constexpr std::string_view kName = "sampling_rt_stats";
+  static constexpr std::size_t kFirstSize = 64;
+  static sampling_rt_stats defaults() { return {}; }
+};
+
+template <>
+struct Layout<sampling_rt_module_info> {
+  static constexpr std::string_view kName = "sampling_rt_module_info";
+  static constexpr std::size_t kFirstSize = 64;
+  static sampling_rt_module_info defaults() { return {}; }
+};
+
+template <>
+struct Layout<sampling_rt_audit_report> {
+  static constexpr std::string_view kName = "sampling_rt_audit_report";
+  static constexpr std::size_t kFirstSize = 80;
+  static sampling_rt_audit_report defaults() { return {}; }
+};
+
+/// Never writes past `size`. A size that is wrong is recorded, and refused when the struct is used.
+template <class Struct>
+void initialize(Struct* target, std::size_t size) {
+  if (target == nullptr) return;
+  Struct defaults = Layout<Struct>::defaults();
+  defaults.size = size;
+  std::memcpy(target, &defaults, std::min(size, sizeof defaults));
+}
+
+template <class T>
+T& required(std::string_view name, T* pointer) {
+  if (pointer == nullptr) reject(name, "null", "set");
+  return *pointer;
+}
+
+/// The caller's struct, with defaults for the fields that its release did not have.
+template <class Struct>
+Struct read(const Struct* given) {
+  constexpr std::string_view kName = Layout<Struct>::kName;
+  static_assert(sizeof(Struct) >= Layout<Struct>::kFirstSize);
+  const std::size_t size = required(kName, given).size;
+  if (size < Layout<Struct>::kFirstSize || size > sizeof(Struct)) {
+    fail(Fault::invalid_argument,
+         "{0}.size is {1}, but this library's {0} has {2} bytes; pass sizeof to {0}_init, and use a "
+         "library that is no older than its header",
+         kName, size, sizeof(Struct));
+  }
+  Struct whole = Layout<Struct>::defaults();
+  std::memcpy(&whole, given, size);
+  return whole;
+}
+
+/// Fills as much of the caller's struct as its release has.
+template <class Struct>
+void write(Struct* target, Struct whole) {
+  whole.size = read(target).size;
+  std::memcpy(target, &whole, whole.size);
+}
+
+jit::Settings settings_of(const sampling_rt_options* given);
+Spec spec_of(const sampling_rt_spec* given);
+ops::SampleCall call_of(const Spec& spec, const sampling_rt_sample_args* given);
+
+sampling_rt_module_info public_form(const jit::Served& served, int arch);
+sampling_rt_audit_report public_form(const audit::Report& report);
+
+}  // namespace srt::api

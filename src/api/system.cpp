@@ -1,0 +1,85 @@
+#include "api/system.hpp"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <nlohmann/json.hpp>
+
+#include "common/error.hpp"
+#include "common/text.hpp"
+#include "driver/cuda.hpp"
+
+namespace srt::api {
+namespace {
+
+using Json = nlohmann::ordered_json;
+
+/// Runs a probe that fills `part`. If it fails, `part` says why and what to do.
+template <class Probe>
+Json probed(Probe probe) {
+  Json part{{"ok", true}};
+  try {
+    probe(part);
+  } catch (const Error& error) {
+    part["ok"] = false;
+    part["problem"] = error.what();
+  }
+  return part;
+}
+
+void probe_cache(const jit::Settings& settings, Json& part) {
+  if (!settings.cache_dir) fail(Fault::io_failed, "there is no home folder; set SAMPLING_RT_CACHE_DIR");
+  part["path"] = *settings.cache_dir;
+  std::filesystem::path existing = *settings.cache_dir;
+  while (::access(existing.c_str(), F_OK) != 0 && existing.has_relative_path()) {
+    existing = existing.parent_path();
+  }
+  if (::access((existing / ".").c_str(), W_OK | X_OK) != 0) {
+    fail(Fault::io_failed, "{} is not a writable folder; set SAMPLING_RT_CACHE_DIR to one",
+         in_quotes(existing.string()));
+  }
+}
+
+Json describe_device(int ordinal, const std::vector<int>& compilable) {
+  return probed([&](Json& part) {
+    part["ordinal"] = ordinal;
+    const driver::Device device = driver::Device::at(ordinal);
+    part["name"] = device.name;
+    part["arch"] = arch_name(device.arch);
+    part["multiprocessors"] = device.multiprocessors;
+    if (device.arch < kOldestArch) fail(Fault::unavailable, "the kernels need sm_80 or newer");
+    if (!compilable.empty() && std::ranges::count(compilable, device.arch) == 0) {
+      fail(Fault::unavailable, "this NVRTC does not know the GPU; install a newer one");
+    }
+  });
+}
+
+}  // namespace
+
+Json describe_system(jit::Modules& modules) {
+  std::optional<int> driver_version;
+  std::vector<int> compilable;
+  int device_count = 0;
+  Json system{{"version", SAMPLING_RT_VERSION}};
+  system["driver"] = probed([&](Json& part) {
+    driver_version = driver::version();
+    part["cuda"] = driver::version_name(*driver_version);
+    device_count = driver::Device::count();
+  });
+  system["nvrtc"] = probed([&](Json& part) {
+    const driver::Nvrtc& nvrtc = modules.compiler();
+    part["version"] = driver::version_name(nvrtc.version());
+    part["path"] = nvrtc.path();
+    compilable = nvrtc.architectures();
+    for (const int arch : compilable) part["archs"].push_back(arch_name(arch));
+    if (driver_version) jit::check_driver_runs(nvrtc.version(), *driver_version);
+  });
+  system["devices"] = Json::array();
+  for (int ordinal = 0; ordinal < device_count; ++ordinal) {
+    system["devices"].push_back(describe_device(ordinal, compilable));
+  }
+  system["cache"] = probed([&](Json& part) { probe_cache(modules.settings(), part); });
+  return system;
+}
+
+}  // namespace srt::api

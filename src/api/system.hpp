@@ -1,0 +1,12 @@
+// What this machine offers a runtime, and the remedy for what it lacks.
+#pragma once
+
+#include <nlohmann/json_fwd.hpp>
+
+#include "jit/modules.hpp"
+
+namespace srt::api {
+
+nlohmann::ordered_json describe_system(jit::Modules& modules);
+
+}  // namespace srt::api

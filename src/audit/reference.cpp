@@ -1,0 +1,126 @@
+#include "audit/reference.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <functional>
+
+namespace srt::audit {
+namespace {
+
+/// A row's values from the largest down, without NaN and -inf.
+class SortedValues {
+ public:
+  explicit SortedValues(std::vector<double> values) : values_(std::move(values)) {}
+
+  /// The number of tokens that the chain keeps.
+  [[nodiscard]] std::size_t kept(const Chain& chain, RowParameters asked, bool all_ties) const {
+    std::size_t count = std::isinf(values_[0]) ? end_of_ties(1) : values_.size();
+    double temperature = 1;
+    for (const Stage stage : chain.stages()) {
+      if (stage == Stage::temperature) {
+        temperature = asked.temperature;
+      } else if (stage == Stage::top_k && asked.top_k > 0) {
+        count = std::min(count, static_cast<std::size_t>(asked.top_k));
+      } else if (stage == Stage::top_p && asked.top_p < 1) {
+        const std::vector<double> running = running_weights(count, temperature);
+        count = static_cast<std::size_t>(
+            std::lower_bound(running.begin() + 1, running.end(), asked.top_p * running.back()) -
+            running.begin());
+      } else if (stage == Stage::min_p && asked.min_p > 0) {
+        std::size_t above = 1;
+        while (above < count && log_weight(above, temperature) >= std::log(asked.min_p)) ++above;
+        count = above;
+      }
+      if (all_ties) count = end_of_ties(count);
+    }
+    return count;
+  }
+
+  [[nodiscard]] std::vector<double> running_weights(std::size_t count, double temperature) const {
+    std::vector<double> running(count + 1);
+    for (std::size_t i = 0; i < count; ++i) running[i + 1] = running[i] + std::exp(log_weight(i, temperature));
+    return running;
+  }
+
+  /// The smallest count, from `count` up, that does not part equal values.
+  [[nodiscard]] std::size_t end_of_ties(std::size_t count) const {
+    return position(std::ranges::upper_bound(values_, values_[count - 1], std::greater{}));
+  }
+
+  /// The largest count, from `count` down, that does not part equal values.
+  [[nodiscard]] std::size_t start_of_ties(std::size_t count) const {
+    if (end_of_ties(count) == count) return count;
+    return position(std::ranges::lower_bound(values_, values_[count - 1], std::greater{}));
+  }
+
+ private:
+  [[nodiscard]] double log_weight(std::size_t rank, double temperature) const {
+    return values_[rank] == values_[0] ? 0 : (values_[rank] - values_[0]) / temperature;
+  }
+
+  [[nodiscard]] std::size_t position(std::vector<double>::const_iterator at) const {
+    return static_cast<std::size_t>(at - values_.begin());
+  }
+
+  std::vector<double> values_;
+};
+
+/// Moves each filter that is on by its slack: toward keeping more for +1, and less for -1.
+RowParameters loosened(RowParameters asked, Tolerance tolerance, double direction) {
+  if (asked.top_p < 1) asked.top_p += direction * tolerance.top_p;
+  if (asked.min_p > 0) {
+    const double slack = tolerance.min_p + tolerance.min_p_relative * asked.min_p;
+    asked.min_p = std::min(asked.min_p - direction * slack, 1.0);
+  }
+  return asked;
+}
+
+}  // namespace
+
+bool RowParameters::valid() const {
+  return std::isfinite(temperature) && temperature >= 0 && top_p > 0 && top_p <= 1 && min_p >= 0 &&
+         min_p <= 1;
+}
+
+Reference::Reference(std::span<const float> logits, const Chain& chain, bool all_ties,
+                     RowParameters parameters, Tolerance tolerance)
+    : running_{0, 1}, slack_(tolerance.probability) {
+  for (unsigned token = 0; token < logits.size(); ++token) {
+    if (logits[token] > -HUGE_VALF) order_.push_back(token);
+  }
+  if (order_.empty()) {
+    order_ = {0};
+    return;
+  }
+  std::ranges::stable_sort(order_, std::greater{}, [&](unsigned token) { return logits[token]; });
+  std::vector<double> values(order_.size());
+  std::ranges::transform(order_, values.begin(), [&](unsigned token) { return logits[token]; });
+  const SortedValues sorted(std::move(values));
+
+  greedy_ = !parameters.valid() || parameters.temperature == 0;
+  if (greedy_) {
+    order_.resize(sorted.end_of_ties(1));
+  } else {
+    const RowParameters loose = loosened(parameters, tolerance, +1);
+    const RowParameters tight = loosened(parameters, tolerance, -1);
+    narrowest_ = sorted.kept(chain, tight, all_ties && !tolerance.any_tie_rule);
+    exact_ = sorted.kept(chain, parameters, all_ties);
+    order_.resize(sorted.kept(chain, loose, true));
+    widest_ = tolerance.any_tie_rule ? order_.size() : sorted.kept(chain, loose, all_ties);
+    running_ = sorted.running_weights(widest_, parameters.temperature);
+  }
+  certain_ = tolerance.any_tie_rule ? sorted.start_of_ties(narrowest_) : narrowest_;
+}
+
+Interval Reference::probability(std::size_t first, std::size_t end) const {
+  const double weight = running_[end] - running_[first];
+  return {std::max(weight / running_[widest_] - slack_, 0.0),
+          std::min(weight / running_[narrowest_] + slack_, 1.0)};
+}
+
+std::size_t Reference::quantile(double share) const {
+  const auto reached = std::ranges::lower_bound(running_, share * running_[exact_]);
+  return std::min(static_cast<std::size_t>(reached - running_.begin()), certain_);
+}
+
+}  // namespace srt::audit

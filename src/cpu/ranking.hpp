@@ -1,0 +1,38 @@
+// Answers questions about prefixes of a row's order, without sorting the row.
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "shared/cut.hpp"
+
+namespace srt::cpu {
+
+using Weigher = BasicWeigher<PortableExp2>;
+
+/// A quickselect that remembers its partitions: the first question costs one selection, and each
+/// later one less, so many draws from one row share the work.
+class Ranking {
+ public:
+  /// Ranks the tokens that a prefix within `widest` can hold, and those tied with its last.
+  Ranking(std::span<const float> values, float top, Limit widest);
+
+  Prefix prefix(Limit limit, Rate rate);
+
+ private:
+  /// A span of keys_ that holds exactly those ranks. Its halves are nodes 2i + 1 and 2i + 2.
+  struct Node {
+    bool partitioned = false;
+    Key first_of_second_half = 0;
+    u64 first_half_mass = kAnyMass;  ///< At rate_; kAnyMass until it is needed.
+  };
+
+  static constexpr std::size_t kLeafSize = 16;
+
+  float top_;
+  Rate rate_{};
+  std::vector<Key> keys_;
+  std::vector<Node> nodes_;
+};
+
+}  // namespace srt::cpu

@@ -1,0 +1,29 @@
+#include "cpu/row.hpp"
+
+#include <algorithm>
+
+namespace srt::cpu {
+
+float f16_to_f32(u16 bits) {
+  const u32 sign = (bits & 0x8000U) << 16;
+  const u32 magnitude = (bits & 0x7fffU) << 13;
+  if ((bits & 0x7c00U) == 0x7c00U) return float_of(sign | kInfinityBits | magnitude);
+  if ((bits & 0x7c00U) == 0) return float_of(sign | bits_of(static_cast<float>(bits & 0x3ffU) * 0x1p-24F));
+  return float_of(sign | (magnitude + ((127U - 15U) << 23)));
+}
+
+std::vector<float> read_row(const Spec& spec, const SampleParams& params, u32 row) {
+  const u64 offset = row * params.row_stride;
+  if (spec.dtype == Dtype::f32) {
+    const float* first = static_cast<const float*>(params.logits) + offset;
+    return {first, first + spec.vocab};
+  }
+  const u16* first = static_cast<const u16*>(params.logits) + offset;
+  std::vector<float> values(spec.vocab);
+  std::transform(first, first + spec.vocab, values.begin(), [&](u16 bits) {
+    return spec.dtype == Dtype::f16 ? f16_to_f32(bits) : float_of(u32{bits} << 16);
+  });
+  return values;
+}
+
+}  // namespace srt::cpu

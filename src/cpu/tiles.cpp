@@ -1,0 +1,56 @@
+#include "cpu/tiles.hpp"
+
+#include <algorithm>
+#include <array>
+
+namespace srt::cpu {
+namespace {
+
+/// Sums pairwise in the order the kernel's registers and lanes do: each step adds the terms whose
+/// indices differ in one bit.
+TileSummary summarize(std::span<const float> tile, Rate rate) {
+  const Weigher weigher{rate, std::ranges::max(tile)};
+  std::array<float, kTileTokens> terms{};
+  for (u32 i = 0; i < kTileTokens; ++i) {
+    terms[i] = weigher.ratio(i < tile.size() ? tile[i] : -infinity());
+  }
+  u32 summed = 0;
+  for (const u32 bit : {1U, 2U, 4U, 256U, 512U, 8U, 16U, 32U, 64U, 128U}) {
+    summed |= bit;
+    for (u32 i = 0; i < kTileTokens; i = ((i | summed) + 1) & ~summed) terms[i] += terms[i | bit];
+  }
+  return {weigher.top, terms[0]};
+}
+
+u32 pick(const std::vector<u64>& running, u64 random) {
+  const auto reached = std::ranges::lower_bound(running, point_in(running.back(), random));
+  return static_cast<u32>(reached - running.begin());
+}
+
+}  // namespace
+
+Tiles::Tiles(std::span<const float> values, Weigher weigher) : values_(values), rate_(weigher.rate) {
+  u64 mass = 0;
+  for (u32 index = 0; index * std::size_t{kTileTokens} < values.size(); ++index) {
+    mass += weigher.mass(summarize(tile(index), rate_));
+    running_mass_.push_back(mass);
+  }
+}
+
+u32 Tiles::draw(Bits128 random) {
+  const u32 index = pick(running_mass_, random.low);
+  std::vector<u64>& running = running_weights_[index];
+  if (running.empty()) {
+    const Weigher within{rate_, std::ranges::max(tile(index))};
+    u64 mass = 0;
+    for (const float value : tile(index)) running.push_back(mass += within.weight(value));
+  }
+  return index * kTileTokens + pick(running, random.high);
+}
+
+std::span<const float> Tiles::tile(u32 index) const {
+  const std::span<const float> rest = values_.subspan(std::size_t{index} * kTileTokens);
+  return rest.first(std::min<std::size_t>(rest.size(), kTileTokens));
+}
+
+}  // namespace srt::cpu

@@ -1,0 +1,75 @@
+// Spec to cubin: from memory, then from disk, then from the compiler.
+#pragma once
+
+#include <atomic>
+#include <functional>
+#include <future>
+#include <map>
+#include <mutex>
+
+#include "cache/store.hpp"
+#include "jit/events.hpp"
+
+namespace srt::jit {
+
+struct Module {
+  cache::Digest key;
+  std::string cubin;
+};
+
+/// How one request was met. The module lives as long as the Modules that gave it.
+struct Served {
+  const Module* module;
+  Origin origin;
+  double seconds;
+};
+
+/// Where a module is to run.
+struct Target {
+  int arch;
+  std::optional<int> driver_version = {};  ///< Unknown when prewarming.
+};
+
+/// Safe from many threads. Different specs compile in parallel, and one spec compiles once.
+class Modules {
+ public:
+  explicit Modules(Settings settings, Ingredients ingredients = {});
+
+  /// `load` is part of the request: its time is counted, and its failure is the request's.
+  Served get(const Spec& spec, Target target, const std::function<void(const Module&)>& load = {});
+
+  /// Opens NVRTC on first use.
+  const driver::Nvrtc& compiler();
+
+  [[nodiscard]] const Settings& settings() const { return settings_; }
+  [[nodiscard]] Counters counters() const { return events_.counters(); }
+
+ private:
+  struct Fetched {
+    Module module;
+    Origin origin;
+  };
+
+  Served fetch_once(const Recipe& recipe);
+  Fetched fetch(const Recipe& recipe);
+  std::optional<std::string> read(const cache::Address& address);
+  void write(const cache::Address& address, const cache::Entry& entry);
+  void warn_once(std::string_view cause);
+
+  Settings settings_;
+  Ingredients ingredients_;
+  Events events_;
+  std::optional<cache::Store> store_;
+  std::atomic_flag warned_;
+
+  std::mutex compiler_mutex_;
+  std::optional<driver::Nvrtc> compiler_;
+
+  std::mutex memory_mutex_;  ///< Never held through a compile.
+  std::map<std::string, std::shared_future<Fetched>> memory_;
+};
+
+/// Refuses a compiler whose cubins the driver cannot load, naming both versions and the remedy.
+void check_driver_runs(int compiler_version, int driver_version);
+
+}  // namespace srt::jit

@@ -1,0 +1,70 @@
+#include "jit/recipe.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <nlohmann/json.hpp>
+
+#include "common/text.hpp"
+
+namespace srt::jit {
+namespace {
+
+constexpr std::string_view kConfigTemplate = R"(#pragma once
+#include "shared/request.hpp"
+namespace srt {{
+struct Config {{
+  static constexpr Dtype kDtype = Dtype::{};
+  static constexpr u32 kVocab = {};
+  static constexpr u32 kTopK = {};
+  static constexpr bool kDeterministic = {};
+  static constexpr bool kAllTies = {};
+  static constexpr ChainOrder kOrder{{{}, {}, {}, {}}};
+}};
+}}
+)";
+
+std::string config_of(const Spec& spec) {
+  const ChainOrder order = spec.chain.order();
+  return fmt::format(kConfigTemplate, name_of(spec.dtype), spec.vocab, spec.k, spec.deterministic,
+                     spec.all_ties, order.top_k_before_top_p, order.min_p_before_top_p,
+                     order.temperature_before_top_p, order.temperature_before_min_p);
+}
+
+}  // namespace
+
+std::vector<std::string> default_options() {
+  return {"--std=c++17", "--device-as-default-execution-space", "--fmad=false"};
+}
+
+Recipe::Recipe(Spec spec, int arch, const Ingredients& ingredients)
+    : spec_(std::move(spec)), arch_(arch), files_(ingredients.sources), options_(ingredients.options) {
+  std::ranges::stable_partition(files_, [](const auto& file) { return file.name == "sample.cu"; });
+  // The template stands for the generated file, whose values the spec gives. Modules that differ
+  // only in their spec then record the same source.
+  std::vector<std::string_view> parts{kConfigTemplate};
+  for (const auto& file : files_) parts.insert(parts.end(), {file.name, file.text});
+  source_digest_ = cache::Digest::of_parts(parts);
+  files_.push_back({"config.hpp", config_of(spec_)});
+}
+
+cache::Address Recipe::address(int compiler_version) const {
+  nlohmann::ordered_json family = to_json(spec_);
+  family.erase("k");  // It affects speed only.
+  return {cache::Digest::of_parts({one_line(family), arch_name(arch_)}),
+          cache::Digest::of_parts({one_line(description(compiler_version)), files_.back().text})};
+}
+
+nlohmann::ordered_json Recipe::description(int compiler_version) const {
+  return {{"spec", to_json(spec_)},
+          {"arch", arch_name(arch_)},
+          {"source", source_digest_.hex()},
+          {"options", options_},
+          {"nvrtc", compiler_version}};
+}
+
+std::string Recipe::compile(const driver::Nvrtc& compiler) const {
+  return compiler.compile(files_, options_, arch_);
+}
+
+}  // namespace srt::jit

@@ -1,0 +1,85 @@
+#include "spec/spec.hpp"
+
+#include <charconv>
+#include <nlohmann/json.hpp>
+
+#include "common/error.hpp"
+#include "common/text.hpp"
+#include "shared/order.hpp"
+
+namespace srt {
+namespace {
+
+constexpr u32 kLargeTopK = 1024;
+
+u32 bucket_of(std::int64_t k, std::int64_t vocab, const Chain& chain) {
+  if (k == 0 || k >= vocab || !chain.has(Stage::top_k)) return 0;
+  return k <= kSmallTopK ? kSmallTopK : kLargeTopK;
+}
+
+}  // namespace
+
+Spec make_spec(Dtype dtype, std::int64_t vocab, std::int64_t k, bool deterministic, bool all_ties,
+               std::string_view chain) {
+  if (vocab < 1 || vocab > kMaxVocab) reject("vocab", vocab, "from 1 to 4194304");
+  if (k < 0) reject("k", k, "0 (no top-k) or more");
+  const Chain parsed(chain);
+  const bool cuts_ties = parsed.has(Stage::top_k) || parsed.has(Stage::top_p);
+  return {.dtype = dtype,
+          .vocab = static_cast<u32>(vocab),
+          .k = bucket_of(k, vocab, parsed),
+          .deterministic = deterministic,
+          .all_ties = all_ties && cuts_ties,
+          .chain = parsed};
+}
+
+nlohmann::ordered_json to_json(const Spec& spec) {
+  return {{"op", "sample"},
+          {"dtype", name_of(spec.dtype)},
+          {"vocab", spec.vocab},
+          {"k", spec.k},
+          {"deterministic", spec.deterministic},
+          {"chain", spec.chain.name()},
+          {"ties", spec.all_ties ? "all" : "first"}};
+}
+
+std::string describe_spec(const nlohmann::ordered_json& spec) {
+  std::string text;
+  for (const auto& [field, value] : spec.items()) {
+    if (!text.empty()) text += ' ';
+    if (field != "op" && field != "dtype") text += field + '=';
+    text += value.is_string() ? value.get<std::string>() : one_line(value);
+  }
+  return text;
+}
+
+std::string_view name_of(Dtype dtype) {
+  return dtype == Dtype::f32 ? "f32" : dtype == Dtype::f16 ? "f16" : "bf16";
+}
+
+Dtype parse_dtype(std::string_view text) {
+  std::string name = lower_case(text);
+  if (name.starts_with("torch.")) name.erase(0, name.find('.') + 1);
+  if (name == "f32" || name == "fp32" || name == "float32" || name == "float") return Dtype::f32;
+  if (name == "f16" || name == "fp16" || name == "float16" || name == "half") return Dtype::f16;
+  if (name == "bf16" || name == "bfloat16") return Dtype::bf16;
+  reject("dtype", in_quotes(text), "f32, f16 or bf16");
+}
+
+int parse_arch(std::string_view text) {
+  std::string digits = lower_case(text);
+  if (digits.starts_with("sm")) digits.erase(0, digits.starts_with("sm_") ? 3 : 2);
+  if (digits.size() > 2 && digits[digits.size() - 2] == '.') digits.erase(digits.size() - 2, 1);
+  int arch = 0;
+  const char* end = digits.data() + digits.size();
+  const auto parsed = std::from_chars(digits.data(), end, arch);
+  if (parsed.ec != std::errc{} || parsed.ptr != end) {
+    reject("arch", in_quotes(text), "an architecture with no suffix, such as sm_90");
+  }
+  if (arch < kOldestArch) reject("arch", in_quotes(text), "sm_80 or newer");
+  return arch;
+}
+
+std::string arch_name(int arch) { return fmt::format("sm_{}", arch); }
+
+}  // namespace srt

@@ -1,0 +1,47 @@
+// What is fixed when a kernel is compiled, and the architecture it is compiled for.
+#pragma once
+
+#include <cstdint>
+#include <nlohmann/json_fwd.hpp>
+#include <string>
+#include <string_view>
+
+#include "shared/shape.hpp"
+#include "spec/chain.hpp"
+
+namespace srt {
+
+/// Valid and canonical once it has been through `make_spec`.
+struct Spec {
+  Dtype dtype = Dtype::f32;
+  u32 vocab = 1;
+  u32 k = 0;
+  bool deterministic = true;
+  bool all_ties = false;
+  Chain chain;
+
+  [[nodiscard]] Shape shape() const { return {vocab, k}; }
+};
+
+/// Checks the fields, and rounds k to its bucket.
+Spec make_spec(Dtype dtype, std::int64_t vocab, std::int64_t k, bool deterministic, bool all_ties,
+               std::string_view chain);
+
+nlohmann::ordered_json to_json(const Spec& spec);
+
+/// "sample bf16 vocab=151936 k=64 ...", for people, from a spec's JSON.
+std::string describe_spec(const nlohmann::ordered_json& spec);
+
+std::string_view name_of(Dtype dtype);
+
+/// Takes "bf16", "BF16" and "bfloat16" alike.
+Dtype parse_dtype(std::string_view text);
+
+constexpr int kOldestArch = 80;
+
+/// 90 for "sm_90", "sm90", "90" or "9.0".
+int parse_arch(std::string_view text);
+
+std::string arch_name(int arch);
+
+}  // namespace srt

@@ -1,0 +1,29 @@
+srt_require(Catch2 "" catchorg/Catch2 v3.4.0)
+if(NOT Catch2_FOUND)
+  list(APPEND CMAKE_MODULE_PATH ${catch2_SOURCE_DIR}/extras)
+endif()
+include(Catch)
+
+file(GLOB test_sources CONFIGURE_DEPENDS */*.cpp)
+add_executable(sampling_rt_tests ${test_sources})
+target_link_libraries(sampling_rt_tests PRIVATE srt_tools Catch2::Catch2)
+add_dependencies(sampling_rt_tests sampling-rt)
+
+# Tests that run kernels share a cache; those that test the cache make their own.
+set(properties TIMEOUT 600 ENVIRONMENT SAMPLING_RT_CACHE_DIR=${PROJECT_BINARY_DIR}/test-cache)
+catch_discover_tests(sampling_rt_tests WORKING_DIRECTORY ${PROJECT_SOURCE_DIR}
+                     PROPERTIES ${properties} SKIP_REGULAR_EXPRESSION "SKIPPED:")
+
+function(srt_script_test name script)
+  add_test(NAME ${name} COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/${script} ${PROJECT_BINARY_DIR} ${ARGN}
+           WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
+  set_tests_properties(${name} PROPERTIES ${properties} SKIP_RETURN_CODE 77)
+endfunction()
+
+# A sanitized library cannot be linked into a plain program, or run under another sanitizer.
+if(SAMPLING_RT_TOOLS AND NOT SAMPLING_RT_SANITIZE)
+  srt_script_test("the examples build against the installed tree" scripts/installed.sh cpu)
+  srt_script_test("gpu: an installed program builds, and then reuses" scripts/installed.sh cuda)
+  srt_script_test("gpu: memcheck is clean" scripts/sanitize.sh memcheck)
+  srt_script_test("gpu: racecheck is clean" scripts/sanitize.sh racecheck)
+endif()

@@ -1,0 +1,14 @@
+srt_require(CLI11 2.1 CLIUtils/CLI11 v2.4.2)
+
+add_library(srt_tools STATIC
+  common/gpu.cpp common/logits.cpp common/npy.cpp common/process.cpp common/safetensors.cpp common/tensor.cpp)
+target_include_directories(srt_tools PUBLIC ${PROJECT_SOURCE_DIR})
+target_link_libraries(srt_tools PUBLIC sampling_rt srt_core)
+
+add_executable(sampling-rt cli/doctor.cpp cli/main.cpp cli/prewarm.cpp cli/sample.cpp)
+target_link_libraries(sampling-rt PRIVATE srt_tools CLI11::CLI11)
+
+add_executable(sampling-rt-bench
+  bench/cell.cpp bench/host.cpp bench/inputs.cpp bench/main.cpp bench/report.cpp bench/timer.cpp
+  bench/work.cpp)
+target_link_libraries(sampling-rt-bench PRIVATE srt_tools CLI11::CLI11)

@@ -1,0 +1,75 @@
+#include "tools/bench/inputs.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+#include <random>
+
+#include "tools/common/parallel.hpp"
+
+namespace srt::bench {
+namespace {
+
+constexpr std::size_t kDistinctRows = 256;
+
+template <class Fill>
+void for_each_row(std::vector<float>& values, std::int64_t vocab, Fill fill) {
+  const auto width = static_cast<std::size_t>(vocab);
+  tools::parallel_for(values.size() / width, [&](std::size_t index) {
+    std::mt19937_64 random(index);
+    fill(std::span(values).subspan(index * width, width), index, random);
+  });
+}
+
+void fill_normal(std::span<float> row, float deviation, std::mt19937_64& random) {
+  std::normal_distribution<float> normal(0, deviation);
+  std::ranges::generate(row, [&] { return normal(random); });
+}
+
+}  // namespace
+
+std::vector<float> model_like_rows(std::int64_t vocab) {
+  std::vector<float> values(kDistinctRows * static_cast<std::size_t>(vocab));
+  for_each_row(values, vocab, [](std::span<float> row, std::size_t, std::mt19937_64& random) {
+    constexpr std::size_t kHead = 1024;
+    fill_normal(row, 2.5F, random);
+    const float steepness = std::uniform_real_distribution<float>(1.2F, 3)(random);
+    std::normal_distribution<float> noise(0, 0.3F);
+    std::vector<std::size_t> places(row.size());
+    std::iota(places.begin(), places.end(), 0);
+    std::ranges::shuffle(places, random);
+    for (std::size_t rank = 1; rank <= std::min(kHead, row.size()); ++rank) {
+      row[places[rank - 1]] = 10 + steepness * std::log(kHead / static_cast<float>(rank)) + noise(random);
+    }
+  });
+  return values;
+}
+
+std::vector<float> rows_of(Rows kind, const std::vector<float>& model, std::int64_t vocab) {
+  std::vector<float> values = model;
+  for_each_row(values, vocab, [&](std::span<float> row, std::size_t index, std::mt19937_64& random) {
+    if (kind == Rows::flat) fill_normal(row, 1, random);
+    if (kind == Rows::equal) std::ranges::fill(row, 1.5F);
+    if (kind == Rows::sorted) std::ranges::sort(row);
+    if (kind == Rows::sorted && index % 2 == 0) std::ranges::reverse(row);
+  });
+  return values;
+}
+
+std::int64_t calls_for(std::size_t bytes_per_call) {
+  constexpr std::size_t kTotalBytes = 160'000'000;
+  return std::clamp<std::int64_t>(static_cast<std::int64_t>(divide_up(kTotalBytes, bytes_per_call)), 4, 256);
+}
+
+DeviceRows::DeviceRows(tools::Logits host, std::int64_t rows)
+    : host_(std::move(host)), memory_(static_cast<std::size_t>(rows) * host_.row_bytes()) {
+  const std::size_t total = static_cast<std::size_t>(rows) * host_.row_bytes();
+  const std::size_t once = std::min(host_.data.size(), total);
+  memory_.upload(host_.data.data(), once);
+  for (std::size_t at = once; at < total; at += once) {
+    SRT_CUDA(cuMemcpyDtoD, memory_.address() + at, memory_.address(), std::min(once, total - at));
+  }
+  SRT_CUDA(cuStreamSynchronize, nullptr);
+}
+
+}  // namespace srt::bench

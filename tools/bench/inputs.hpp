@@ -1,0 +1,35 @@
+// The logits that are timed.
+#pragma once
+
+#include "driver/resources.hpp"
+#include "tools/bench/work.hpp"
+#include "tools/common/logits.hpp"
+
+namespace srt::bench {
+
+/// Model-like rows, in f32: N(0, 2.5), with 1024 tokens raised to a power law. Seeded.
+std::vector<float> model_like_rows(std::int64_t vocab);
+
+/// Rows of another kind, as many as `model` has. Sorted ones are `model`'s, each way in turn.
+std::vector<float> rows_of(Rows kind, const std::vector<float>& model, std::int64_t vocab);
+
+/// How many calls, each on a buffer of its own, go in one graph.
+std::int64_t calls_for(std::size_t bytes_per_call);
+
+/// Rows on the device: those of `host`, repeated until there are `rows`.
+class DeviceRows {
+ public:
+  DeviceRows(tools::Logits host, std::int64_t rows);
+
+  [[nodiscard]] const tools::Logits& host() const { return host_; }
+  [[nodiscard]] const char* on_host(std::int64_t row) const { return host_.row(row % host_.rows); }
+  [[nodiscard]] const char* on_device(std::int64_t row) const {
+    return memory_.get<char>() + static_cast<std::size_t>(row) * host_.row_bytes();
+  }
+
+ private:
+  tools::Logits host_;
+  driver::DeviceMemory memory_;
+};
+
+}  // namespace srt::bench

@@ -1,0 +1,46 @@
+#include "tools/bench/work.hpp"
+
+#include <algorithm>
+
+namespace srt::bench {
+
+std::int32_t Work::largest_top_k() const {
+  return std::ranges::max(parameters, {}, &Parameters::top_k).top_k;
+}
+
+std::vector<Work> all_work() {
+  const Line small{1.15, 6};
+  const Line wide{2, 12};
+  const Line hostile{6, 40};
+  const Parameters greedy{.temperature = 0};
+  const Parameters usual{.top_k = 50, .top_p = 0.9F};
+  const Parameters top_p{.top_p = 0.95F};
+  const Parameters min_p{.min_p = 0.05F};
+  const Parameters temperature{.temperature = 0.8F};
+  const Parameters large_k{.top_k = 1024};
+
+  std::vector<Work> work{
+      {"greedy", small, {greedy}},
+      {"top-k-64", small, {{.top_k = 64}}},
+      {"top-k-50-p", small, {usual}},
+      {"per-row-k-p", small, {usual, {0.7F, 20, 0.8F}, {1.2F, 64, 0.95F}, {0.6F, 40}, {1, 5}}},
+  };
+  const std::vector<Work> wide_work{
+      {"top-p", wide, {top_p}},
+      {"min-p", wide, {min_p}},
+      {"temperature", wide, {temperature}},
+      {"top-k-1024", wide, {large_k}},
+      {"joint", wide, {usual}, "joint"},
+      {"mixed", wide, {greedy, usual, top_p, min_p, temperature, large_k}},
+  };
+  work.insert(work.end(), wide_work.begin(), wide_work.end());
+  for (const auto& [name, rows] :
+       {std::pair{"flat/", Rows::flat}, {"equal/", Rows::equal}, {"sorted/", Rows::sorted}}) {
+    for (const Work& base : wide_work) {
+      work.push_back({name + base.name, hostile, base.parameters, base.chain, rows});
+    }
+  }
+  return work;
+}
+
+}  // namespace srt::bench

@@ -1,0 +1,23 @@
+#include "tools/common/gpu.hpp"
+
+namespace srt::tools {
+
+Stream::Stream() : stream_(nullptr, SRT_CUDA_FUNCTION(cuStreamDestroy)) {
+  CUstream stream = nullptr;
+  SRT_CUDA(cuStreamCreate, &stream, CU_STREAM_NON_BLOCKING);
+  stream_.reset(stream);
+}
+
+Graph::Graph(const Stream& stream, const std::function<void()>& enqueue, CUstreamCaptureMode mode)
+    : graph_(nullptr, SRT_CUDA_FUNCTION(cuGraphExecDestroy)) {
+  SRT_CUDA(cuStreamBeginCapture, stream.get(), mode);
+  enqueue();
+  CUgraph captured = nullptr;
+  SRT_CUDA(cuStreamEndCapture, stream.get(), &captured);
+  const driver::Owned<CUgraph> owner(captured, SRT_CUDA_FUNCTION(cuGraphDestroy));
+  CUgraphExec executable = nullptr;
+  SRT_CUDA(cuGraphInstantiateWithFlags, &executable, captured, 0);
+  graph_.reset(executable);
+}
+
+}  // namespace srt::tools

@@ -1,0 +1,123 @@
+#include "tools/common/logits.hpp"
+
+#include <fmt/ranges.h>
+
+#include <cmath>
+#include <cstring>
+#include <numeric>
+
+#include "common/error.hpp"
+#include "cpu/row.hpp"
+#include "shared/order.hpp"
+
+namespace srt::tools {
+namespace {
+
+u16 to_bf16(float value) {
+  const u32 bits = bits_of(value);
+  if (std::isnan(value)) return static_cast<u16>(bits >> 16 | 0x40);
+  return static_cast<u16>((bits + 0x7fff + (bits >> 16 & 1)) >> 16);
+}
+
+u16 to_f16(float value) {
+  const u32 sign = bits_of(value) >> 16 & 0x8000;
+  const float size = std::abs(value);
+  if (std::isnan(value)) return static_cast<u16>(sign | 0x7e00);
+  if (size >= 65520) return static_cast<u16>(sign | 0x7c00);
+  // In units of the last place, a carry out of the significand raises the exponent by itself.
+  const int exponent = std::max(std::ilogb(size), -14);
+  const auto units = static_cast<u32>(std::nearbyint(std::ldexp(size, 10 - exponent)));
+  return static_cast<u16>(sign | ((static_cast<u32>(exponent + 14) << 10) + units));
+}
+
+template <class To, class From, class Convert>
+std::vector<char> converted(std::span<const From> values, Convert convert) {
+  std::vector<char> data(values.size() * sizeof(To));
+  for (std::size_t i = 0; i < values.size(); ++i) {
+    const To element = convert(values[i]);
+    std::memcpy(&data[i * sizeof element], &element, sizeof element);
+  }
+  return data;
+}
+
+std::uint64_t product(std::span<const std::uint64_t> extents) {
+  return std::accumulate(extents.begin(), extents.end(), std::uint64_t{1}, std::multiplies{});
+}
+
+}  // namespace
+
+Logits Logits::of(std::span<const float> values, std::int64_t vocab, Dtype dtype) {
+  const std::int64_t rows = std::ssize(values) / vocab;
+  return {dtype, rows, vocab,
+          dtype == Dtype::f32 ? converted<float>(values, std::identity{})
+                              : converted<u16>(values, dtype == Dtype::f16 ? to_f16 : to_bf16),
+          {static_cast<std::uint64_t>(rows)}};
+}
+
+Logits Logits::read(const std::string& path, const std::optional<std::string>& tensor) {
+  TensorFile file(path, tensor, "logits");
+  const ElementType type = file.layout().type;
+  if (type.is_integer()) {
+    file.refuse(fmt::format("its dtype is {}, and logits must be float16, bfloat16, float32 or float64", type.name()));
+  }
+  Logits logits;
+  logits.row_shape = file.layout().shape;
+  const std::uint64_t vocab = logits.row_shape.back();
+  logits.row_shape.pop_back();
+  if (vocab < 1 || vocab > kMaxVocab) {
+    file.refuse(fmt::format("its last dimension, the vocab, is {}, and must be from 1 to {}", vocab, kMaxVocab));
+  }
+  logits.vocab = static_cast<std::int64_t>(vocab);
+  logits.rows = static_cast<std::int64_t>(product(logits.row_shape));
+  logits.data = file.read_elements();
+  if (type.bytes == 2) logits.dtype = type.kind == ElementType::Kind::real ? Dtype::f16 : Dtype::bf16;
+  logits.rounded_from_f64 = type.bytes == 8;
+  if (logits.rounded_from_f64) {
+    const std::span wide(reinterpret_cast<const double*>(logits.data.data()), logits.data.size() / 8);
+    logits.data = converted<float>(wide, [&](double value) {
+      if (value > kLargestFloat && std::isfinite(value)) file.refuse(fmt::format("the logit {} is too large for float32", value));
+      return static_cast<float>(value);
+    });
+  }
+  return logits;
+}
+
+std::vector<float> Logits::values() const {
+  Spec all;
+  all.dtype = dtype;
+  all.vocab = static_cast<u32>(rows * vocab);
+  SampleParams params{};
+  params.logits = data.data();
+  return cpu::read_row(all, params, 0);
+}
+
+sampling_rt::Spec Logits::spec(std::int64_t k) const { return {public_dtype(dtype), vocab, k}; }
+
+Tokens Tokens::read(const std::string& path, const Logits& logits) {
+  TensorFile file(path, {}, "tokens");
+  const auto& [type, shape, offset, big_endian, fortran_order] = file.layout();
+  if (!type.is_integer()) file.refuse(fmt::format("its dtype is {}, and tokens must be integers", type.name()));
+
+  const auto rows = static_cast<std::uint64_t>(logits.rows);
+  const bool one_each = shape == logits.row_shape || shape == std::vector{rows};
+  const std::vector<std::uint64_t> leading(shape.begin(), shape.end() - 1);
+  if (!one_each && ((leading != logits.row_shape && leading != std::vector{rows}) || shape.back() == 0)) {
+    file.refuse(fmt::format("its shape is ({}), and must be ({}) or ({}, draws)", fmt::join(shape, ", "), rows, rows));
+  }
+  Tokens tokens{one_each ? 1 : static_cast<std::int64_t>(shape.back()), {}};
+  const std::vector<char> data = file.read_elements();
+  const std::size_t unused_bits = 64 - 8 * type.bytes;
+  for (std::size_t at = 0; at < data.size(); at += type.bytes) {
+    std::int64_t id = 0;
+    std::memcpy(&id, &data[at], type.bytes);
+    if (type.kind == ElementType::Kind::signed_integer) id = id << unused_bits >> unused_bits;
+    tokens.ids.push_back(id);
+  }
+  return tokens;
+}
+
+sampling_rt_dtype public_dtype(Dtype dtype) {
+  return dtype == Dtype::f32 ? SAMPLING_RT_F32 : dtype == Dtype::f16 ? SAMPLING_RT_F16 : SAMPLING_RT_BF16;
+}
+
+}  // namespace srt::tools
