@@ -13,7 +13,7 @@ constexpr u32 kUnknownToken = ~0U;
 void prepare(const SampleParams& params, u32 row, u32 draw) {
   Storage& s = shared();
   s.class_bins[threadIdx.x] = 0;
-  if (threadIdx.x < kClasses) s.own_class_top[threadIdx.x] = 0;
+  if (threadIdx.x < kClasses) s.own_class_top[threadIdx.x] = s.class_top[threadIdx.x] = 0;
   // Three warps, so that the three run side by side.
   if (threadIdx.x == 0) s.request = request_of(params, row, Config::kOrder, kVocab);
   if (threadIdx.x == warp::kLanes) s.random = params.random(row, draw);
@@ -50,7 +50,8 @@ u32 draw_from_candidates(u32 size, ValueRange values, const Filters& filters) {
 }
 
 /// A ranking from the lowest floor holds every token, so this ends by the second round.
-u32 draw_from_row(Row row, float top, float floor, const Filters& filters) {
+/// Kept out of line so that its registers cause no spills on the usual path.
+__noinline__ u32 draw_from_row(Row row, float top, float floor, Filters filters) {
 #pragma unroll 1
   while (true) {
     const u32 token = cut_and_draw(RowRanking(row, top, floor), filters);

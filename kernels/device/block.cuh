@@ -80,14 +80,10 @@ Pick pick(MassOf mass_of, PointOf point_of) {
   return {shared().picked, shared().picked_offset};
 }
 
-/// How many of the first `size` entries exceed `mine`. Four neighbouring threads share one `mine`.
-template <class T>
-u32 count_above(const T* entries, u32 size, T mine) {
-  u32 above = 0;
-#pragma unroll 8
-  for (u32 i = threadIdx.x % 4; i < size; i += 4) above += entries[i] > mine ? 1 : 0;
-  above += __shfl_xor_sync(warp::kAll, above, 1);
-  return above + __shfl_xor_sync(warp::kAll, above, 2);
+/// The sum over four neighbouring threads, which share the comparisons for one entry of a list.
+inline u32 sum_of_four(u32 x) {
+  x += __shfl_xor_sync(warp::kAll, x, 1);
+  return x + __shfl_xor_sync(warp::kAll, x, 2);
 }
 
 }  // namespace srt::block

@@ -27,7 +27,13 @@ inline float floor_by_mass(Weigher weigher, u64 row_mass, u64 kept_mass) {
 /// The k-th largest class maximum. Needs `bound` set to all ones.
 inline float floor_by_classes(u32 k) {
   const u32 mine = shared().class_top[threadIdx.x / 4];
-  const bool among_first = block::count_above(shared().class_top, kClasses, mine) < k;
+  u32 above = 0;
+#pragma unroll
+  for (u32 i = 0; i < kClasses / 4; i += 4) {
+    const uint4 four = reinterpret_cast<const uint4*>(shared().class_top)[i + threadIdx.x % 4];
+    above += (four.x > mine) + (four.y > mine) + (four.z > mine) + (four.w > mine);
+  }
+  const bool among_first = block::sum_of_four(above) < k;
   const u32 lowest = warp::min(among_first ? mine : ~0U);
   if (warp::lane() == 0) atomicMin(&shared().bound, lowest);
   __syncthreads();

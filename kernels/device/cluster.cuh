@@ -1,7 +1,8 @@
 // The blocks that share a row.
 //
 // They run the same code and reach the same decisions. A block writes only its own shared memory;
-// after `sync` the others read it, and it stays untouched until the next `sync`.
+// after `sync` the others read it, and it stays untouched until the next `sync`. A warp should
+// read consecutive words of one block: scattered reads cost about a nanosecond for each lane.
 #pragma once
 
 #include "device/ptx.cuh"

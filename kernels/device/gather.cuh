@@ -16,7 +16,7 @@ struct ValueRange {
 namespace detail {
 
 /// Appends the octet's tokens that lie in `range`. False once the list has overflowed.
-inline bool append(const Octet& octet, u32 first, ValueRange range) {
+inline bool append(Row row, const Octet& octet, u32 first, ValueRange range) {
   u32 matches = 0;
 #pragma unroll
   for (u32 i = 0; i < Octet::kTokens; ++i) matches |= range.holds(octet[i]) ? 1U << i : 0;
@@ -24,12 +24,9 @@ inline bool append(const Octet& octet, u32 first, ValueRange range) {
   u32 slot = atomicAdd(&shared().own_candidates, __popc(matches));
   if (slot + __popc(matches) > kCandidates) return false;
 #pragma unroll 1
-  do {  // Nearly always once, so selecting the word beats eight predicated stores.
-    const u32 i = __ffs(matches) - 1;
-    u32 word = octet.words[0];
-#pragma unroll
-    for (u32 w = 1; w < Octet::kWords; ++w) word = i / kWordElements == w ? octet.words[w] : word;
-    shared().candidates[slot++] = key_of(unpack(word, i % kWordElements), first + i);
+  do {  // Read again, from L1: indexing the octet by a variable would put it in local memory.
+    const u32 token = first + __ffs(matches) - 1;
+    shared().candidates[slot++] = key_of(row.at(token), token);
     matches &= matches - 1;
   } while (matches != 0);
   return true;
@@ -66,9 +63,12 @@ inline u32 merge_candidates() {
 /// Gathers the tokens from `floor` up, reading only the groups that have any, and returns their
 /// number, or any number above kCandidates. Needs `hot_count` and `own_candidates` cleared.
 inline u32 gather_head(Row row, float floor) {
-  for (u32 group = threadIdx.x; group < own_groups(); group += kThreads) {
-    if (shared().groups.top[group] >= floor) {
-      shared().groups.hot[atomicAdd(&shared().hot_count, 1U)] = static_cast<u16>(group);
+  u32 hot = groups_reaching(floor);
+  if (hot != 0) {
+    u32 slot = atomicAdd(&shared().hot_count, __popc(hot));
+#pragma unroll 1
+    for (; hot != 0; hot &= hot - 1) {
+      shared().groups.hot[slot++] = static_cast<u16>(own_group(__ffs(hot) - 1));
     }
   }
   __syncthreads();
@@ -90,7 +90,7 @@ inline u32 gather_head(Row row, float floor) {
 #pragma unroll
     for (u32 i = 0; i < kInFlight; ++i) {
       if (base + i * kThreads >= octets) break;
-      fits = detail::append(loaded[i], firsts[i], {floor, infinity()});
+      fits = detail::append(row, loaded[i], firsts[i], {floor, infinity()});
     }
   }
   return detail::merge_candidates();
@@ -101,7 +101,7 @@ inline u32 gather_range(Row row, ValueRange range) {
   cluster::sync();  // No block still reads the previous list.
   if (threadIdx.x == 0) shared().own_candidates = 0;
   __syncthreads();
-  row.for_each_octet([&](u32 /*slot*/, u32 first, const Octet& octet) { detail::append(octet, first, range); });
+  row.for_each_octet([&](u32 /*slot*/, u32 first, const Octet& octet) { detail::append(row, octet, first, range); });
   return detail::merge_candidates();
 }
 

@@ -12,7 +12,7 @@ struct Bin {
   Tally before;
 };
 
-/// Used in this order, by the whole block: clear, add, accumulate, then total and find.
+/// Used in this order, by the whole block: clear, add, perhaps merge, accumulate, then total and find.
 template <u32 kBins>
 class Histogram {
  public:
@@ -29,24 +29,39 @@ class Histogram {
     atomicAdd(&bins_.count[bin], tally.count);
     const bool carry = atomicAdd(&bins_.mass_low[bin], low) + low < low;
     const u32 high = static_cast<u32>(tally.mass >> 32) + (carry ? 1 : 0);
-    if (high != 0) atomicAdd(&bins_.mass_high[bin], high);
+    atomicAdd(&bins_.mass_high[bin], high);
   }
 
-  /// Turns the bins into running sums: of this block's bins, or of all the blocks' together.
-  template <bool kAcrossCluster>
+  /// Adds up the bins of all the cluster's blocks. Each sums one slice, and then copies the others.
+  void merge() {
+    if (cluster::size() == 1) return;
+    const u32 slice_bits = __ffs(kBins) - __ffs(cluster::size());
+    cluster::sync();
+#pragma unroll 1
+    for (u32 i = threadIdx.x; i >> slice_bits == 0; i += kThreads) {
+      const u32 bin = (cluster::rank() << slice_bits) + i;
+      Tally sum{0, 0};
+#pragma unroll 2
+      for (u32 from = 0; from < cluster::size(); ++from) sum = sum + load(cluster::peer(bins_, from), bin);
+      store(bin, sum);
+    }
+    cluster::sync();
+#pragma unroll 2
+    for (u32 bin = threadIdx.x; bin < kBins; bin += kThreads) {
+      const u32 owner = bin >> slice_bits;
+      if (owner != cluster::rank()) store(bin, load(cluster::peer(bins_, owner), bin));
+    }
+    cluster::sync();  // Every block has copied this one's slice before it is overwritten.
+  }
+
+  /// Turns the bins into running sums.
   void accumulate() {
     constexpr u32 kEach = kBins / kThreads;
     const u32 first = threadIdx.x * kEach;
-    Tally own[kEach] = {};
-    if constexpr (kAcrossCluster) {
-      cluster::sync();
-#pragma unroll 2
-      for (u32 from = 0; from < cluster::size(); ++from) add_up(own, cluster::peer(bins_, from));
-      cluster::sync();  // Every block has read these bins before they are overwritten.
-    } else {
-      __syncthreads();
-      add_up(own, bins_);
-    }
+    __syncthreads();
+    Tally own[kEach];
+#pragma unroll
+    for (u32 i = 0; i < kEach; ++i) own[i] = load(bins_, first + i);
 #pragma unroll
     for (u32 i = 1; i < kEach; ++i) own[i] = own[i] + own[i - 1];
     const Tally before = block::scan(own[kEach - 1]).before;
@@ -67,12 +82,6 @@ class Histogram {
  private:
   static Tally load(const Bins<kBins>& bins, u32 bin) {
     return {bins.count[bin], static_cast<u64>(bins.mass_high[bin]) << 32 | bins.mass_low[bin]};
-  }
-
-  template <u32 kEach>
-  static void add_up(Tally (&own)[kEach], const Bins<kBins>& bins) {
-#pragma unroll
-    for (u32 i = 0; i < kEach; ++i) own[i] = own[i] + load(bins, threadIdx.x * kEach + i);
   }
 
   void store(u32 bin, Tally tally) {

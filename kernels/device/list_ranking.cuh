@@ -38,7 +38,7 @@ inline void build_list_bins(u32 size, KeyRange range, Weigher weigher) {
     const Key key = shared().candidates[i];
     if (range.holds(key)) histogram.add(range.bin_of(key), {1, weigher.weight(value_of(key))});
   }
-  histogram.accumulate<false>();
+  histogram.accumulate();
 }
 
 /// Answers among the candidates in `range`, which are few enough to sort and reach the limit.

@@ -39,16 +39,16 @@ u32 packed_max(u32 a, u32 b) {
   return y;
 }
 
-/// The same, but NaN if either is.
+/// The minimum of each element in a 32-bit word; NaN if either is.
 template <Dtype kDtype>
-u32 packed_max_or_nan(u32 a, u32 b) {
+u32 packed_min_or_nan(u32 a, u32 b) {
   u32 y;
   if constexpr (kDtype == Dtype::f32) {
-    asm("max.NaN.f32 %0, %1, %2;" : "=r"(y) : "r"(a), "r"(b));
+    asm("min.NaN.f32 %0, %1, %2;" : "=r"(y) : "r"(a), "r"(b));
   } else if constexpr (kDtype == Dtype::f16) {
-    asm("max.NaN.f16x2 %0, %1, %2;" : "=r"(y) : "r"(a), "r"(b));
+    asm("min.NaN.f16x2 %0, %1, %2;" : "=r"(y) : "r"(a), "r"(b));
   } else {
-    asm("max.NaN.bf16x2 %0, %1, %2;" : "=r"(y) : "r"(a), "r"(b));
+    asm("min.NaN.bf16x2 %0, %1, %2;" : "=r"(y) : "r"(a), "r"(b));
   }
   return y;
 }
@@ -73,8 +73,17 @@ inline u32 cluster_index() {
   return index;
 }
 
+/// Publishes this block's shared memory to the cluster. Without the restricted fences, which need
+/// NVRTC 12.8, it waits for a fence over all of the GPU's memory.
 inline void cluster_barrier() {
+#if __CUDACC_VER_MAJOR__ * 100 + __CUDACC_VER_MINOR__ >= 1208
+  asm volatile(
+      "fence.release.sync_restrict::shared::cta.cluster;\n\t"
+      "barrier.cluster.arrive.relaxed;\n\t"
+      "barrier.cluster.wait;" ::: "memory");
+#else
   asm volatile("barrier.cluster.arrive;\n\tbarrier.cluster.wait;" ::: "memory");
+#endif
 }
 
 /// A barrier that publishes no writes, and so does not wait for them.

@@ -36,6 +36,14 @@ struct Octet {
     for (u32 i = 1; i < kWords; ++i) word = ptx::packed_max<kDtype>(word, words[i]);
     return fmaxf(fmaxf(unpack(word, 0), unpack(word, kWordElements - 1)), -infinity());
   }
+
+  /// The smallest value, or NaN if there is one.
+  float bottom_or_nan() const {
+    u32 word = words[0];
+#pragma unroll
+    for (u32 i = 1; i < kWords; ++i) word = ptx::packed_min_or_nan<kDtype>(word, words[i]);
+    return float_of(ptx::packed_min_or_nan<Dtype::f32>(bits_of(unpack(word, 0)), bits_of(unpack(word, kWordElements - 1))));
+  }
 };
 
 /// One lane's share of a tile: an octet from each quarter, so that a warp's loads are contiguous.

@@ -43,25 +43,40 @@ inline void build_row_bins(Row row, ValueBins bins, Weigher weigher) {
   Histogram histogram(shared().row_bins);
   __syncthreads();  // No thread still reads what this memory held.
   histogram.clear();
-  // Runs of one bin are added at once; otherwise equal or sorted rows would queue on one address.
+  // Octets that lie in one bin are added in runs, or equal and sorted rows would queue on an address.
   u32 run_bin = 0;
   Tally run{0, 0};
+  const ValueRange range = bins.range();
   row.for_each_octet([&](u32 /*slot*/, u32 /*first*/, const Octet& octet) {
-    if (octet.top() < bins.range().low) return;
-#pragma unroll
-    for (u32 i = 0; i < Octet::kTokens; ++i) {
-      if (!bins.range().holds(octet[i])) continue;
-      const u32 bin = bins.bin_of(octet[i]);
+    const float top = octet.top();
+    const float bottom = octet.bottom_or_nan();
+    if (top < range.low || bottom > range.high) return;
+    const u32 bin = bins.bin_of(top);
+    if (bottom >= range.low && top <= range.high && bin == bins.bin_of(bottom)) {
       if (bin != run_bin) {
         histogram.add(run_bin, run);
         run_bin = bin;
         run = {0, 0};
       }
-      run = run + Tally{1, weigher.weight(octet[i])};
+      run.count += Octet::kTokens;
+      if (top == bottom) {
+        run.mass += Octet::kTokens * weigher.weight(top);
+      } else {
+#pragma unroll
+        for (u32 i = 0; i < Octet::kTokens; ++i) run.mass += weigher.weight(octet[i]);
+      }
+      return;
+    }
+#pragma unroll
+    for (u32 i = 0; i < Octet::kTokens; ++i) {
+      const Tally tally{1, weigher.weight(octet[i])};
+      const u32 own_bin = bins.bin_of(octet[i]);
+      if (range.holds(octet[i])) histogram.add(own_bin, tally);
     }
   });
   histogram.add(run_bin, run);
-  histogram.accumulate<true>();
+  histogram.merge();
+  histogram.accumulate();
 }
 
 /// The smallest range with the same tokens. Leaves their number in each tile in `tile_ties`.

@@ -46,26 +46,27 @@ inline void store_group_top(u32 slot, u32 octet, float top) {
   }
 }
 
-/// Combines the blocks' class maxima, and returns the largest.
+/// Adds the other blocks' class maxima to this block's, and returns the largest.
 inline float merge_classes() {
-  const u32 own_class = threadIdx.x / 4;
-  u32 top = 0;
+  if (cluster::size() > 1) {
+    constexpr u32 kReaders = kThreads / kClasses;
+    const u32 own_class = threadIdx.x % kClasses;
+    u32 top = 0;
 #pragma unroll
-  for (u32 i = 0; i < kMaxBlocksPerRow; i += 4) {
-    const u32 from = i + threadIdx.x % 4;
-    if (from < cluster::size()) top = max(top, cluster::peer(shared().own_class_top[own_class], from));
+    for (u32 i = 0; i < kMaxBlocksPerRow; i += kReaders) {
+      const u32 from = i + threadIdx.x / kClasses;
+      if (from < cluster::size()) top = max(top, cluster::peer(shared().own_class_top[own_class], from));
+    }
+    atomicMax(&shared().class_top[own_class], top);
+    __syncthreads();
   }
-  top = max(top, __shfl_xor_sync(warp::kAll, top, 1));
-  top = max(top, __shfl_xor_sync(warp::kAll, top, 2));
-  if (threadIdx.x % 4 == 0) shared().class_top[own_class] = top;
-  __syncthreads();
   const uint4 four = reinterpret_cast<const uint4*>(shared().class_top)[warp::lane()];
   return value_of_ordinal(warp::max(max(max(four.x, four.y), max(four.z, four.w))));
 }
 
 }  // namespace detail
 
-/// Needs `own_class_top` and `saw_nan` cleared.
+/// Needs the class maxima and `saw_nan` cleared.
 inline Scan scan_row(Row row, bool summarize_tiles, Rate rate) {
   Scan scan{0, {-infinity(), -infinity(), -infinity(), -infinity()}};
   u32 nan_trap = 0;
@@ -79,7 +80,7 @@ inline Scan scan_row(Row row, bool summarize_tiles, Rate rate) {
       if constexpr (kGroupTokens < kTileTokens) detail::store_group_top(slot, i, top);
 #pragma unroll
       for (const u32 word : share.octets[i].words) {
-        nan_trap = ptx::packed_max_or_nan<kDtype>(nan_trap, word);
+        nan_trap = ptx::packed_min_or_nan<kDtype>(nan_trap, word);
       }
     }
     if constexpr (kGroupTokens == kTileTokens) detail::store_group_top(slot, 0, lane_top);
@@ -91,7 +92,8 @@ inline Scan scan_row(Row row, bool summarize_tiles, Rate rate) {
 
   const float* fine = scan.fine_class_top;
   const float own_top = fmaxf(fmaxf(fine[0], fine[1]), fmaxf(fine[2], fine[3]));
-  atomicMax(&shared().own_class_top[threadIdx.x % kClasses], ordinal_of(own_top));
+  u32* classes = cluster::size() == 1 ? shared().class_top : shared().own_class_top;
+  atomicMax(&classes[threadIdx.x % kClasses], ordinal_of(own_top));
   if (isnan(unpack(nan_trap, 0)) || isnan(unpack(nan_trap, kWordElements - 1))) {
     atomicOr(&shared().saw_nan, 1U);
   }
@@ -117,6 +119,23 @@ inline u32 own_groups() {
   const u32 last_owner = kFullRuns & (cluster::size() - 1);
   const u32 runs = (kFullRuns >> (__ffs(cluster::size()) - 1)) + (cluster::rank() < last_owner ? 1 : 0);
   return (runs * kRunTiles + (cluster::rank() == last_owner ? kTiles % kRunTiles : 0)) * kTileGroups;
+}
+
+/// The block's groups are dealt out to its threads four at a time; this is a thread's i-th.
+inline u32 own_group(u32 i) { return (i / 4 * kThreads + threadIdx.x) * 4 + i % 4; }
+
+/// Bit i is set if own_group(i) has a token at or above `floor`.
+inline u32 groups_reaching(float floor) {
+  const u32 groups = own_groups();
+  u32 reaching = 0;
+#pragma unroll
+  for (u32 i = 0; i < divide_up(kGroups, 4 * kThreads) * 4; i += 4) {
+    if (own_group(i) >= groups) continue;
+    const float4 four = *reinterpret_cast<const float4*>(&shared().groups.top[own_group(i)]);
+    const u32 bits = (four.x >= floor) | (four.y >= floor) << 1 | (four.z >= floor) << 2 | (four.w >= floor) << 3;
+    reaching |= (kTileGroups >= 4 ? bits : bits & ((1U << min(groups - own_group(i), 4U)) - 1)) << i;
+  }
+  return reaching;
 }
 
 }  // namespace srt

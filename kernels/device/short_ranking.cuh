@@ -7,12 +7,18 @@ namespace srt {
 
 class ShortRanking {
  public:
-  /// For the whole block, after a barrier that published `keys`.
+  /// For the whole block, after a barrier that published `keys`, which has room for kShortList.
   static void sort(const Key* keys, u32 size) {
     const u32 entry = threadIdx.x / 4;
     if (warp::index() * (warp::kLanes / 4) < size) {
       const Key mine = entry < size ? keys[entry] : 0;
-      const u32 rank = block::count_above(keys, size, mine);
+      u32 above = 0;
+#pragma unroll 1
+      for (u32 base = threadIdx.x % 4; base < size; base += 32) {
+#pragma unroll
+        for (u32 i = base; i < base + 32; i += 4) above += (keys[i] > mine) & (i < size);
+      }
+      const u32 rank = block::sum_of_four(above);
       if (entry < size && threadIdx.x % 4 == 0) shared().sorted[rank] = mine;
     }
     __syncthreads();

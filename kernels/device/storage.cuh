@@ -42,7 +42,7 @@ struct alignas(16) Bins {
 };
 
 struct GroupIndex {
-  float top[kGroups];
+  alignas(16) float top[divide_up(kGroups, 4U) * 4];
   u16 hot[kGroups];  ///< The groups that reach a floor.
 };
 

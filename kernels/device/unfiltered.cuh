@@ -7,12 +7,9 @@ namespace srt {
 
 /// The smallest index that holds `top`, in the first warp. Needs `first_match` set to all ones.
 inline u32 first_token(Row row, float top) {
-  u32 first = ~0U;
-  for (u32 group = threadIdx.x; group < own_groups(); group += kThreads) {
-    if (shared().groups.top[group] == top) first = min(first, group);
-  }
-  first = warp::min(first);
-  if (warp::lane() == 0 && first != ~0U) atomicMin(&shared().first_match, group_start(first));
+  const u32 holders = groups_reaching(top);
+  const u32 first = warp::min(holders == 0 ? ~0U : group_start(own_group(__ffs(holders) - 1)));
+  if (warp::lane() == 0 && first != ~0U) atomicMin(&shared().first_match, first);
   cluster::sync();
   if (warp::index() != 0) return 0;
 

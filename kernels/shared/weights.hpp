@@ -74,18 +74,22 @@ struct BasicWeigher {
   float top;
 
   /// exp((x - top) / T), for a finite top. NaN and -inf give 2^-64.
-  [[nodiscard]] float ratio(float x) const {
-    const float difference = fused(x, rate.shrink, -top * rate.shrink);
-    return Exp2::of_product(at_least(difference, rate.lowest), rate.scale);
-  }
+  [[nodiscard]] float ratio(float x) const { return power(difference(x)); }
 
   /// An integer, so that sums of weights do not depend on their order. `top` may be +inf.
   [[nodiscard]] u64 weight(float x) const {
-    return static_cast<u64>((x == top ? 1.0F : ratio(x)) * kFullWeight);
+    return static_cast<u64>(power(x == top ? 0 : difference(x)) * kFullWeight);
   }
 
   [[nodiscard]] u64 mass(TileSummary tile) const {
     return static_cast<u64>(tile.sum * ratio(tile.top) * kFullWeight);
+  }
+
+ private:
+  [[nodiscard]] float difference(float x) const { return fused(x, rate.shrink, -top * rate.shrink); }
+
+  [[nodiscard]] float power(float difference) const {
+    return Exp2::of_product(at_least(difference, rate.lowest), rate.scale);
   }
 };
 

@@ -3,17 +3,21 @@
 #include <dlfcn.h>
 #include <fmt/ranges.h>
 #include <nvrtc.h>
+#include <unistd.h>
 
 #include <algorithm>
+#include <array>
 #include <filesystem>
 #include <functional>
 #include <memory>
+#include <set>
+#include <sstream>
 
 #include "common/error.hpp"
 #include "common/text.hpp"
 
-#define SRT_NVRTC_FUNCTION(name) reinterpret_cast<decltype(&::name)>(find(library_, #name))
-#define SRT_NVRTC(name, ...) check(library_, #name, SRT_NVRTC_FUNCTION(name)(__VA_ARGS__))
+#define SRT_NVRTC_FUNCTION(name) reinterpret_cast<decltype(&::name)>(find(library(), #name))
+#define SRT_NVRTC(name, ...) check(library(), #name, SRT_NVRTC_FUNCTION(name)(__VA_ARGS__))
 
 namespace srt::driver {
 namespace {
@@ -35,20 +39,62 @@ void check(void* library, const char* name, nvrtcResult result) {
   fail(Fault::compile_failed, "{} failed: {}", name, describe(result));
 }
 
-void* search() {
-  std::vector<std::string> folders{""};  // The loader's own path, and whatever is already loaded.
+constexpr std::array kSonames{"libnvrtc.so.13", "libnvrtc.so.12"};
+constexpr std::string_view kBuiltinsPrefix = "libnvrtc-builtins.so.";
+
+/// The path of the library that the loader gives for a soname, with these flags.
+std::optional<std::string> ask_loader(int flags) {
+  for (const char* soname : kSonames) {
+    void* library = ::dlopen(soname, RTLD_LAZY | RTLD_LOCAL | flags);
+    Dl_info where{};
+    if (library != nullptr && ::dladdr(find(library, "nvrtcVersion"), &where) != 0) return where.dli_fname;
+  }
+  return std::nullopt;
+}
+
+std::string search() {
+  if (auto loaded = ask_loader(RTLD_NOLOAD)) return *loaded;
+  std::vector<std::string> folders = split(environment("LD_LIBRARY_PATH").value_or(""), ':');
   for (const char* variable : {"CUDA_HOME", "CUDA_PATH", "CONDA_PREFIX"}) {
-    if (const auto root = environment(variable)) {
-      folders.insert(folders.end(), {*root + "/lib64/", *root + "/lib/"});
-    }
+    if (const auto root = environment(variable)) folders.insert(folders.end(), {*root + "/lib64", *root + "/lib"});
   }
-  folders.insert(folders.end(), {"/usr/local/cuda/lib64/", SAMPLING_RT_NVRTC_FOLDER "/"});
+  folders.insert(folders.end(), {"/usr/local/cuda/lib64", SAMPLING_RT_NVRTC_FOLDER});
   for (const std::string& folder : folders) {
-    for (const char* name : {"libnvrtc.so.13", "libnvrtc.so.12"}) {
-      if (void* library = ::dlopen((folder + name).c_str(), RTLD_LAZY | RTLD_LOCAL)) return library;
+    for (const char* soname : kSonames) {
+      const std::string path = folder + "/" + soname;
+      if (folder.starts_with('/') && ::access(path.c_str(), R_OK) == 0) return path;
     }
   }
+  if (auto found = ask_loader(0)) return *found;
   fail(Fault::unavailable, "NVRTC 12 or 13 was not found; {}", kRemedy);
+}
+
+/// NVRTC ships beside a library whose name ends in its version, as "13.0". Nothing unless there is
+/// exactly one such version for this soname.
+std::optional<int> version_from_neighbour(const std::filesystem::path& path) {
+  std::set<int> versions;
+  std::error_code error;
+  for (const auto& neighbour : std::filesystem::directory_iterator(path.parent_path(), error)) {
+    const std::string name = neighbour.path().filename();
+    if (!name.starts_with(kBuiltinsPrefix)) continue;
+    int major = 0;
+    int minor = 0;
+    char dot = 0;
+    std::istringstream numbers(name.substr(kBuiltinsPrefix.size()));
+    if (numbers >> major >> dot >> minor && path.filename() == fmt::format("libnvrtc.so.{}", major)) {
+      versions.insert(1000 * major + 10 * minor);
+    }
+  }
+  if (versions.size() != 1 || !std::filesystem::exists(path, error)) return std::nullopt;
+  return *versions.begin();
+}
+
+int version_of(void* library) {
+  int major = 0;
+  int minor = 0;
+  const auto ask = reinterpret_cast<decltype(&::nvrtcVersion)>(find(library, "nvrtcVersion"));
+  check(library, "nvrtcVersion", ask(&major, &minor));
+  return 1000 * major + 10 * minor;
 }
 
 void* open(const std::string& path) {
@@ -67,15 +113,13 @@ std::vector<const char*> c_strings(const auto& items, auto text_of) {
 
 }  // namespace
 
-Nvrtc::Nvrtc(const std::optional<std::string>& path) : library_(path ? open(*path) : search()) {
-  int major = 0;
-  int minor = 0;
-  SRT_NVRTC(nvrtcVersion, &major, &minor);
-  version_ = 1000 * major + 10 * minor;
-  if (major < 12) fail(Fault::unavailable, "NVRTC {}.{} is older than 12; {}", major, minor, kRemedy);
-  Dl_info where{};
-  if (::dladdr(find(library_, "nvrtcVersion"), &where) != 0) path_ = where.dli_fname;
+Nvrtc::Nvrtc(const std::optional<std::string>& path) : path_(path ? *path : search()) {
+  const std::optional<int> named = version_from_neighbour(path_);
+  version_ = named ? *named : version_of(library());
+  if (version_ < 12000) fail(Fault::unavailable, "NVRTC {} is older than 12; {}", version_name(version_), kRemedy);
 }
+
+void* Nvrtc::library() const { return open(path_); }
 
 std::vector<int> Nvrtc::architectures() const {
   int count = 0;
@@ -92,13 +136,17 @@ std::string Nvrtc::compile(std::span<const SourceFile> files, std::vector<std::s
     fail(Fault::compile_failed, "NVRTC {} cannot compile for sm_{}; it knows sm_{}",
          version_name(version_), arch, fmt::join(known, ", sm_"));
   }
+  if (const int actual = version_of(library()); actual != version_) {
+    fail(Fault::unavailable, "{} is NVRTC {}, but the libnvrtc-builtins beside it is {}; {}", in_quotes(path_),
+         version_name(actual), version_name(version_), kRemedy);
+  }
   options.push_back(fmt::format("--gpu-architecture=sm_{}", arch));
   // Otherwise a compile starts the driver, after which a forked child cannot use CUDA.
   if (version_ >= 12090) options.emplace_back("--no-cache");
 
   // NVRTC looks for this on the loader's path alone, which misses it in a pip or conda install.
   // If it is elsewhere too, the compile says so.
-  const std::filesystem::path builtins = "libnvrtc-builtins.so." + version_name(version_);
+  const std::filesystem::path builtins = std::string(kBuiltinsPrefix) + version_name(version_);
   ::dlopen((std::filesystem::path(path_).parent_path() / builtins).c_str(), RTLD_LAZY | RTLD_LOCAL);
 
   const auto headers = files.subspan(1);

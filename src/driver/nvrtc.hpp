@@ -17,7 +17,7 @@ struct SourceFile {
 /// Safe from many threads, and compiles in parallel. The library stays loaded.
 class Nvrtc {
  public:
-  /// Opens `path`, or without one searches. Throws Fault::unavailable, with the remedy.
+  /// Takes `path`, or without one searches. Throws Fault::unavailable, with the remedy.
   explicit Nvrtc(const std::optional<std::string>& path);
 
   /// 13000 for 13.0, as the driver numbers CUDA.
@@ -30,7 +30,9 @@ class Nvrtc {
                                     std::vector<std::string> options, int arch) const;
 
  private:
-  void* library_;
+  /// Opening NVRTC takes several times as long as a disk hit, so it waits until it is needed.
+  [[nodiscard]] void* library() const;
+
   std::string path_;
   int version_ = 0;
 };

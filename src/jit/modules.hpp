@@ -38,7 +38,7 @@ class Modules {
   /// `load` is part of the request: its time is counted, and its failure is the request's.
   Served get(const Spec& spec, Target target, const std::function<void(const Module&)>& load = {});
 
-  /// Opens NVRTC on first use.
+  /// Finds NVRTC on first use.
   const driver::Nvrtc& compiler();
 
   [[nodiscard]] const Settings& settings() const { return settings_; }

@@ -89,7 +89,7 @@ void check_sample(const Spec& spec, const SampleParams& params) {
 u32 plan_blocks_per_row(const Spec& spec, u32 outputs, Capacity capacity) {
   u32 blocks = 1;
   while (2 * blocks <= lesser(capacity.largest_cluster, 8U) &&
-         2 * blocks * outputs <= 2 * capacity.multiprocessors &&
+         2 * blocks * outputs <= capacity.multiprocessors &&
          2 * blocks * kRunTiles <= spec.shape().tiles()) {
     blocks *= 2;
   }
