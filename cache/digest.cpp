@@ -30,11 +30,13 @@ Digest Digest::of_parts(const std::vector<std::string_view>& parts) {
 
 std::optional<Digest> Digest::parse(std::string_view hex) {
   Digest digest;
-  if (hex.size() != 2 * digest.bytes.size() || hex.find_first_not_of(kDigits) != std::string_view::npos) {
+  if (hex.size() != 2 * digest.bytes.size() ||
+      hex.find_first_not_of(kDigits) != std::string_view::npos) {
     return std::nullopt;
   }
   for (std::size_t i = 0; i < digest.bytes.size(); ++i) {
-    digest.bytes[i] = static_cast<unsigned char>(kDigits.find(hex[2 * i]) << 4 | kDigits.find(hex[2 * i + 1]));
+    digest.bytes[i] =
+        static_cast<unsigned char>(kDigits.find(hex[2 * i]) << 4 | kDigits.find(hex[2 * i + 1]));
   }
   return digest;
 }

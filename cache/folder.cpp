@@ -74,7 +74,7 @@ std::optional<std::string> Folder::read(const std::string& name, std::size_t lar
       ::openat(descriptor_.get(), name.c_str(), O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC));
   if (!file && errno == ENOENT) return std::nullopt;
   if (!file && errno == ELOOP) throw Damaged("it is a link");
-  struct stat status {};
+  struct stat status{};
   if (!file || ::fstat(file.get(), &status) != 0) fail("cannot read", path_ / name);
   if (!S_ISREG(status.st_mode)) throw Damaged("it is not a plain file");
   if (static_cast<std::size_t>(status.st_size) > largest) throw Damaged("it is too large");
@@ -108,7 +108,7 @@ void Folder::write_atomically(const std::string& name, std::string_view bytes) c
 }
 
 mode_t Folder::permissions() const {
-  struct stat status {};
+  struct stat status{};
   if (::fstat(descriptor_.get(), &status) != 0) fail("cannot read", path_);
   return status.st_mode & ACCESSPERMS;
 }

@@ -65,7 +65,8 @@ void decode(const std::vector<uint16_t>& recorded) {
     check(cuStreamSynchronize(stream));
     for (int row = 0; row < ROWS; ++row) std::cout << drawn[row] << (row + 1 < ROWS ? ' ' : '\n');
   }
-  std::cout << "built " << runtime.stats().built << ", reused " << runtime.stats().reused_from_disk << '\n';
+  std::cout << "built " << runtime.stats().built << ", reused " << runtime.stats().reused_from_disk
+            << '\n';
   check(cuGraphExecDestroy(step));
   check(cuGraphDestroy(graph));
   check(cuStreamDestroy(stream));

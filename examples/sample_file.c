@@ -47,7 +47,8 @@ int main(int argc, char** argv) {
 
   sampling_rt_stats stats;
   check(sampling_rt_get_stats(runtime, &stats, sizeof stats));
-  for (int row = 0; row < ROWS; ++row) printf("%d%c", (int)tokens[row], row + 1 < ROWS ? ' ' : '\n');
+  for (int row = 0; row < ROWS; ++row)
+    printf("%d%c", (int)tokens[row], row + 1 < ROWS ? ' ' : '\n');
   printf("built %d, reused %d\n", (int)stats.built, (int)stats.reused_from_disk);
   sampling_rt_destroy(runtime);
   return 0;

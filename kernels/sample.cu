@@ -2,6 +2,7 @@
 // cut, draw.
 #include "device/bound.cuh"
 #include "device/row_ranking.cuh"
+#include "device/short_ranking.cuh"
 #include "device/unfiltered.cuh"
 
 namespace srt {
@@ -18,7 +19,7 @@ void prepare(const SampleParams& params, u32 row, u32 draw) {
   if (threadIdx.x == 0) s.request = request_of(params, row, Config::kOrder, kVocab);
   if (threadIdx.x == warp::kLanes) s.random = params.random(row, draw);
   if (threadIdx.x == 2 * warp::kLanes) {
-    s.saw_nan = s.hot_count = s.own_candidates = s.unsorted_count = 0;
+    s.saw_nan = s.hot_count = s.own_candidates = s.bin_size = 0;
     s.bound = s.first_match = ~0U;
   }
   __syncthreads();
@@ -40,7 +41,7 @@ u32 cut_and_draw(Ranking ranking, const Filters& filters) {
 u32 draw_from_candidates(u32 size, ValueRange values, const Filters& filters) {
   if (size > kCandidates) return kUnknownToken;
   if (size > kShortList) return cut_and_draw(ListRanking(size, values, values.high), filters);
-  ShortRanking::sort(shared().candidates, size);
+  ShortRanking::sort(size);
   if (warp::index() == 0) {
     const u32 token = cut_and_draw(ShortRanking(size, values.high, values.low), filters);
     if (warp::lane() == 0) shared().token = token;
@@ -73,9 +74,12 @@ u32 choose(Row row, const Scan& scan) {
   const u64 mass = by_tiles ? row_mass(weigher) : 0;
   const Filters filters = filters_of(request, Config::kOrder, scan.top, mass);
   const Bound bound = bound_for(filters.widest(), scan, weigher.rate, mass);
-  const u32 size = gather_head(row, bound.hoped);
-  const u32 token = draw_from_candidates(size, {bound.hoped, scan.top}, filters);
-  return token != kUnknownToken ? token : draw_from_row(row, scan.top, bound.expected, filters);
+  if (!bound.hopeless) {
+    const u32 size = gather_head(row, bound.hoped);
+    const u32 token = draw_from_candidates(size, {bound.hoped, scan.top}, filters);
+    if (token != kUnknownToken) return token;
+  }
+  return draw_from_row(row, scan.top, bound.expected, filters);
 }
 
 void report(const SampleParams& params, u32 row, u32 status) {
@@ -92,7 +96,8 @@ extern "C" __global__ void __launch_bounds__(kThreads, 2)
   const u32 output = ptx::cluster_index();
   const u32 index = params.draws == 1 ? output : output / params.draws;
   const u32 draw = output - index * params.draws;
-  const Row row(static_cast<const char*>(params.logits) + index * params.row_stride * kElementBytes);
+  const Row row(static_cast<const char*>(params.logits) +
+                index * params.row_stride * kElementBytes);
 
   row.prefetch(warp::index());
   prepare(params, index, draw);

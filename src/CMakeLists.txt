@@ -22,8 +22,7 @@ target_include_directories(srt_core PUBLIC . ${kernels})
 target_include_directories(srt_core SYSTEM PUBLIC ${SAMPLING_RT_CUDA_INCLUDE})
 target_link_libraries(srt_core PUBLIC
   srt_cache srt_logging nlohmann_json::nlohmann_json ${CMAKE_DL_LIBS})
-set_source_files_properties(driver/nvrtc.cpp PROPERTIES
-  COMPILE_DEFINITIONS SAMPLING_RT_NVRTC_FOLDER="${SAMPLING_RT_NVRTC_FOLDER}")
+target_compile_definitions(srt_core PRIVATE SAMPLING_RT_NVRTC_FOLDER="${SAMPLING_RT_NVRTC_FOLDER}")
 
 add_library(sampling_rt SHARED api/api.cpp api/runtime.cpp api/structs.cpp api/system.cpp)
 add_library(sampling_rt::sampling_rt ALIAS sampling_rt)

@@ -11,13 +11,18 @@ add_dependencies(sampling_rt_tests sampling-rt)
 
 # Tests that run kernels share a cache; those that test the cache make their own.
 set(properties TIMEOUT 600 ENVIRONMENT SAMPLING_RT_CACHE_DIR=${PROJECT_BINARY_DIR}/test-cache)
-catch_discover_tests(sampling_rt_tests WORKING_DIRECTORY ${PROJECT_SOURCE_DIR}
-                     PROPERTIES ${properties} SKIP_REGULAR_EXPRESSION "SKIPPED:")
+catch_discover_tests(sampling_rt_tests TEST_SPEC "~[gpu]" WORKING_DIRECTORY ${PROJECT_SOURCE_DIR}
+                     PROPERTIES ${properties})
+
+# GPU tests take turns, since each fills the device.
+set(gpu_properties RESOURCE_LOCK gpu SKIP_REGULAR_EXPRESSION "SKIPPED:")
+catch_discover_tests(sampling_rt_tests TEST_SPEC "[gpu]" WORKING_DIRECTORY ${PROJECT_SOURCE_DIR}
+                     PROPERTIES ${properties} ${gpu_properties})
 
 function(srt_script_test name script)
   add_test(NAME ${name} COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/${script} ${PROJECT_BINARY_DIR} ${ARGN}
            WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
-  set_tests_properties(${name} PROPERTIES ${properties} SKIP_RETURN_CODE 77)
+  set_tests_properties(${name} PROPERTIES ${properties} ${gpu_properties})
 endfunction()
 
 # A sanitized library cannot be linked into a plain program, or run under another sanitizer.

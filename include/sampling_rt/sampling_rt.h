@@ -49,8 +49,9 @@ typedef struct sampling_rt_options {
   size_t size;
   const char* cache_dir; /* SAMPLING_RT_CACHE_DIR; $XDG_CACHE_HOME/sampling_rt */
   const char* log_file;  /* SAMPLING_RT_LOG_FILE; none. Every event, appended as JSON Lines. */
-  const char* log_level; /* SAMPLING_RT_LOG_LEVEL; "warn". For stderr: debug, info, warn, error, off. */
-  const char* nvrtc;     /* SAMPLING_RT_NVRTC; a search. The path of libnvrtc. */
+  const char*
+      log_level;     /* SAMPLING_RT_LOG_LEVEL; "warn". For stderr: debug, info, warn, error, off. */
+  const char* nvrtc; /* SAMPLING_RT_NVRTC; a search. The path of libnvrtc. */
 } sampling_rt_options;
 
 SAMPLING_RT_API void sampling_rt_options_init(sampling_rt_options* options, size_t size);
@@ -189,10 +190,11 @@ typedef struct sampling_rt_sample_args {
   size_t size;
   const void* logits; /* batch rows of the spec's dtype. Only element alignment is needed. */
   int64_t batch;      /* 0 does nothing. batch * draws is at most 2^27 - 1. */
-  int64_t row_stride; /* In elements: vocab or more; 0 to repeat a row; default SAMPLING_RT_DENSE. */
-  int64_t draws;      /* Per row, at position, position + 1, ... Default 1. */
-  void* tokens;       /* Output: batch x draws ids. */
-  uint32_t* status;   /* Optional output: SAMPLING_RT_ROW_* bits for each row. */
+  int64_t
+      row_stride;   /* In elements: vocab or more; 0 to repeat a row; default SAMPLING_RT_DENSE. */
+  int64_t draws;    /* Per row, at position, position + 1, ... Default 1. */
+  void* tokens;     /* Output: batch x draws ids. */
+  uint32_t* status; /* Optional output: SAMPLING_RT_ROW_* bits for each row. */
   sampling_rt_dtype token_dtype; /* I32 (default) or I64. */
 
   float temperature; /* Finite and at least 0, which is greedy. Default 1. */
@@ -209,7 +211,7 @@ typedef struct sampling_rt_sample_args {
   sampling_rt_array seeds;
   sampling_rt_array positions;
 
-  /* 0 (default) lets the library choose. 1 forces the route without clusters; 2, 4, 8 and 16 need
+  /* 0 (default) lets the library choose. 1 forces the route without clusters; 2, 4 and 8 need
    * sm_90 or newer. Deterministic tokens do not depend on it. */
   int64_t blocks_per_row;
 } sampling_rt_sample_args;
@@ -245,8 +247,8 @@ typedef struct sampling_rt_audit_report {
   int32_t conclusive; /* 0 if a sampler that is always greedy would have passed too. */
   uint64_t draws;
   uint64_t out_of_range;
-  uint64_t violations; /* Tokens that the filters certainly remove. */
-  double allowed_mean; /* The mean number of tokens that they might keep. */
+  uint64_t violations;  /* Tokens that the filters certainly remove. */
+  double allowed_mean;  /* The mean number of tokens that they might keep. */
   uint64_t divergences; /* Tokens other than the greedy one. */
   double expected_divergences;
   double p_value; /* Of the fit to the distribution; an upper bound. The audit fails below 1e-6. */

@@ -80,8 +80,12 @@ Pick pick(MassOf mass_of, PointOf point_of) {
   return {shared().picked, shared().picked_offset};
 }
 
+/// 1 if a > b, for numbers below 2^63. Taken from the borrow, it is summed with no predicate.
+inline u32 is_above(u64 a, u64 b) { return static_cast<u32>((b - a) >> 63); }
+
 /// The sum over four neighbouring threads, which share the comparisons for one entry of a list.
-inline u32 sum_of_four(u32 x) {
+template <class T>
+T sum_of_four(T x) {
   x += __shfl_xor_sync(warp::kAll, x, 1);
   return x + __shfl_xor_sync(warp::kAll, x, 2);
 }

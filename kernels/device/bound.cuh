@@ -11,6 +11,7 @@ namespace srt {
 struct Bound {
   float expected;  ///< The cut does not go below this.
   float hoped;     ///< Where to gather from: higher, if the cut may keep more than a list holds.
+  bool hopeless = false;  ///< It almost surely keeps more, so gathering would be wasted.
 };
 
 namespace detail {
@@ -18,7 +19,8 @@ namespace detail {
 /// Below this, all tokens together weigh less than what top-p leaves out.
 inline float floor_by_mass(Weigher weigher, u64 row_mass, u64 kept_mass) {
   // The margins cover the difference between the row's mass by tiles and by tokens.
-  const float spare = static_cast<float>(row_mass - kept_mass) - static_cast<float>(row_mass) * 0x1p-16F;
+  const float spare =
+      static_cast<float>(row_mass - kept_mass) - static_cast<float>(row_mass) * 0x1p-16F;
   if (spare <= 0) return -kLargestFloat;
   const float exponent = __log2f(spare * (0.99F / kVocab / kFullWeight));
   return weigher.top + __fdividef(exponent, weigher.rate.scale * weigher.rate.shrink);
@@ -31,7 +33,8 @@ inline float floor_by_classes(u32 k) {
 #pragma unroll
   for (u32 i = 0; i < kClasses / 4; i += 4) {
     const uint4 four = reinterpret_cast<const uint4*>(shared().class_top)[i + threadIdx.x % 4];
-    above += (four.x > mine) + (four.y > mine) + (four.z > mine) + (four.w > mine);
+    above += block::is_above(four.x, mine) + block::is_above(four.y, mine) +
+             block::is_above(four.z, mine) + block::is_above(four.w, mine);
   }
   const bool among_first = block::sum_of_four(above) < k;
   const u32 lowest = warp::min(among_first ? mine : ~0U);
@@ -44,6 +47,18 @@ inline float floor_by_classes(u32 k) {
 inline float lowest_class() {
   const uint4 four = reinterpret_cast<const uint4*>(shared().class_top)[warp::lane()];
   return value_of_ordinal(warp::min(min(min(four.x, four.y), min(four.z, four.w))));
+}
+
+/// A generous guess at the most that a full list of candidates weighs.
+inline float most_listed_mass(Weigher weigher, float lowest) {
+  const auto ratio = [&](float x) {
+    return ptx::exp2_approximate((x - weigher.top) * weigher.rate.shrink * weigher.rate.scale);
+  };
+  const uint4 four = reinterpret_cast<const uint4*>(shared().class_top)[warp::lane()];
+  const float own = ratio(value_of_ordinal(four.x)) + ratio(value_of_ordinal(four.y)) +
+                    ratio(value_of_ordinal(four.z)) + ratio(value_of_ordinal(four.w));
+  const auto classes = static_cast<float>(warp::sum(__float2uint_rz(own * 0x1p16F))) * 0x1p-16F;
+  return (8 * classes + kCandidates / 2 * ratio(lowest)) * kFullWeight;
 }
 
 /// A little under the k-th largest fine class maximum, from a histogram of those above `low`.
@@ -90,6 +105,10 @@ inline Bound bound_for(Limit limit, const Scan& scan, Rate rate, u64 row_mass) {
   if (lowest < floor && limit.count >= kHopedCount / 2) return {floor, floor};
 
   const bool counted = limit.count <= kLargestCount;
+  if (!counted && limit.mass != kAnyMass &&
+      detail::most_listed_mass({rate, scan.top}, lowest) < static_cast<float>(limit.mass)) {
+    return {floor, floor, true};
+  }
   const float low = fmaxf(floor, lowest - 2 * (scan.top - lowest));
   const float found =
       raised(floor, detail::floor_by_fine_classes(scan, low, counted ? limit.count : kHopedCount));

@@ -38,20 +38,26 @@ inline u32 merge_candidates() {
   cluster::sync();
   if (cluster::size() == 1) return shared().own_candidates;
   const u32 lane = warp::lane();
-  const u32 count = lane < cluster::size() ? cluster::peer(shared().own_candidates, lane) : 0;
-  const u32 total = warp::sum(count);
   const u32 from = warp::index() & (cluster::size() - 1);
+  const u32 shift = __ffs(cluster::size()) - 1;
+  const u32 first = (warp::index() >> shift) * warp::kLanes + lane;
+  const Key* source = &cluster::peer(shared().candidates[0], from);
+  const u32 any_count = cluster::peer(shared().own_candidates, lane & (cluster::size() - 1));
+  const u32 count = lane < cluster::size() ? any_count : 0;
+  const u32 total = warp::sum(count);
   if (total <= kCandidates && from != cluster::rank()) {
-    const u32 shift = __ffs(cluster::size()) - 1;
     const u32 size = __shfl_sync(warp::kAll, count, from);
-    const Key* source = &cluster::peer(shared().candidates[0], from);
-    Key* target = shared().candidates + warp::sum(lane < from || lane == cluster::rank() ? count : 0);
+    Key* target =
+        shared().candidates + warp::sum(lane < from || lane == cluster::rank() ? count : 0);
     const u32 step = kThreads >> shift;
 #pragma unroll 1
-    for (u32 i = (warp::index() >> shift) * warp::kLanes + lane; i < size; i += 2 * step) {
-      const Key first = source[i];
-      if (i + step < size) target[i + step] = source[i + step];
-      target[i] = first;
+    for (u32 i = first; i < size; i += 3 * step) {  // Three remote reads in flight.
+      const Key keys[] = {source[i], source[min(i + step, size - 1)],
+                          source[min(i + 2 * step, size - 1)]};
+#pragma unroll
+      for (u32 j = 0; j < 3; ++j) {
+        if (i + j * step < size) target[i + j * step] = keys[j];
+      }
     }
   }
   __syncthreads();
@@ -84,7 +90,8 @@ inline u32 gather_head(Row row, float floor) {
     for (u32 i = 0; i < kInFlight; ++i) {
       const u32 n = base + i * kThreads;
       if (n >= octets) break;
-      firsts[i] = group_start(shared().groups.hot[n / kGroupOctets]) + n % kGroupOctets * Octet::kTokens;
+      firsts[i] =
+          group_start(shared().groups.hot[n / kGroupOctets]) + n % kGroupOctets * Octet::kTokens;
       loaded[i] = row.octet(firsts[i]);
     }
 #pragma unroll
@@ -101,7 +108,9 @@ inline u32 gather_range(Row row, ValueRange range) {
   cluster::sync();  // No block still reads the previous list.
   if (threadIdx.x == 0) shared().own_candidates = 0;
   __syncthreads();
-  row.for_each_octet([&](u32 /*slot*/, u32 first, const Octet& octet) { detail::append(row, octet, first, range); });
+  row.for_each_octet([&](u32 /*slot*/, u32 first, const Octet& octet) {
+    detail::append(row, octet, first, range);
+  });
   return detail::merge_candidates();
 }
 

@@ -12,7 +12,8 @@ struct Bin {
   Tally before;
 };
 
-/// Used in this order, by the whole block: clear, add, perhaps merge, accumulate, then total and find.
+/// Used in this order, by the whole block: clear, add, perhaps merge, accumulate, then total and
+/// find.
 template <u32 kBins>
 class Histogram {
  public:
@@ -42,7 +43,8 @@ class Histogram {
       const u32 bin = (cluster::rank() << slice_bits) + i;
       Tally sum{0, 0};
 #pragma unroll 2
-      for (u32 from = 0; from < cluster::size(); ++from) sum = sum + load(cluster::peer(bins_, from), bin);
+      for (u32 from = 0; from < cluster::size(); ++from)
+        sum = sum + load(cluster::peer(bins_, from), bin);
       store(bin, sum);
     }
     cluster::sync();
@@ -74,7 +76,8 @@ class Histogram {
 
   /// The bin of the token that reaches `limit`, which the total does.
   Bin find(Limit limit) const {
-    const u32 bin = warp::search(0, kBins - 1, [&](u32 i) { return load(bins_, i).reaches(limit); });
+    const u32 bin =
+        warp::search(0, kBins - 1, [&](u32 i) { return load(bins_, i).reaches(limit); });
     const Tally before = bin == 0 ? Tally{0, 0} : load(bins_, bin - 1);
     return {bin, bins_.count[bin] - before.count, before};
   }

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "device/gather.cuh"
-#include "device/short_ranking.cuh"
+#include "device/histogram.cuh"
 
 namespace srt {
 
@@ -41,30 +41,39 @@ inline void build_list_bins(u32 size, KeyRange range, Weigher weigher) {
   histogram.accumulate();
 }
 
-/// Answers among the candidates in `range`, which are few enough to sort and reach the limit.
-inline Prefix prefix_in_bin(u32 size, KeyRange range, Weigher weigher, Limit limit) {
+/// Answers among the `count` candidates in `range`, which fit a short list and reach the limit.
+inline Prefix prefix_in_bin(u32 size, KeyRange range, u32 count, Weigher weigher, Limit limit) {
+  Storage& s = shared();
 #pragma unroll 1
   for (u32 i = threadIdx.x; i < size; i += kThreads) {
-    const Key key = shared().candidates[i];
-    if (range.holds(key)) shared().unsorted[atomicAdd(&shared().unsorted_count, 1U)] = key;
+    const Key key = s.candidates[i];
+    if (!range.holds(key)) continue;
+    s.bin_entries[atomicAdd(&s.bin_size, 1U)] = {key, weigher.weight(value_of(key))};
   }
   __syncthreads();
-  const u32 count = shared().unsorted_count;
-  ShortRanking::sort(shared().unsorted, count);
-  if (warp::index() == 0) {
-    const Prefix answer = ShortRanking(count, weigher.top, limit.floor).prefix(limit, weigher.rate);
-    if (warp::lane() == 0) {
-      shared().answer = answer;
-      shared().unsorted_count = 0;
+  if (warp::index() * (warp::kLanes / 4) < count) {
+    const Weighed mine = s.bin_entries[min(threadIdx.x / 4, count - 1)];
+    Tally before{0, 0};
+#pragma unroll 2
+    for (u32 i = threadIdx.x % 4; i < count; i += 4) {
+      const Weighed other = s.bin_entries[i];
+      if (other.key > mine.key) before = before + Tally{1, other.weight};
+    }
+    before = {block::sum_of_four(before.count), block::sum_of_four(before.mass)};
+    const Tally through = before + Tally{1, mine.weight};
+    if (threadIdx.x % 4 == 0 && threadIdx.x / 4 < count && through.reaches(limit) &&
+        !before.reaches(limit)) {
+      s.answer = {End::reached, through.count, through.mass, mine.key};
+      s.bin_size = 0;
     }
   }
   __syncthreads();
-  return shared().answer;
+  return s.answer;
 }
 
 }  // namespace detail
 
-/// Needs `unsorted_count` cleared, and leaves it so.
+/// Needs `bin_size` cleared, and leaves it so.
 class ListRanking {
  public:
   /// The candidates are every token in `values`, and `top` is the row's largest value.
@@ -86,10 +95,12 @@ class ListRanking {
       const Bin bin = histogram.find(remainder(limit, before));
       before = before + bin.before;
       range = range.bin(bin.index);
-      if (bin.count <= kShortList) break;
+      if (bin.count <= kShortList) {
+        return after(before, detail::prefix_in_bin(size_, range, bin.count, weigher,
+                                                   remainder(limit, before)));
+      }
       built_.forget();
     }
-    return after(before, detail::prefix_in_bin(size_, range, weigher, remainder(limit, before)));
   }
 
  private:

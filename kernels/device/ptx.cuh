@@ -80,7 +80,8 @@ inline void cluster_barrier() {
   asm volatile(
       "fence.release.sync_restrict::shared::cta.cluster;\n\t"
       "barrier.cluster.arrive.relaxed;\n\t"
-      "barrier.cluster.wait;" ::: "memory");
+      "barrier.cluster.wait;" ::
+          : "memory");
 #else
   asm volatile("barrier.cluster.arrive;\n\tbarrier.cluster.wait;" ::: "memory");
 #endif

@@ -42,7 +42,8 @@ struct Octet {
     u32 word = words[0];
 #pragma unroll
     for (u32 i = 1; i < kWords; ++i) word = ptx::packed_min_or_nan<kDtype>(word, words[i]);
-    return float_of(ptx::packed_min_or_nan<Dtype::f32>(bits_of(unpack(word, 0)), bits_of(unpack(word, kWordElements - 1))));
+    return float_of(ptx::packed_min_or_nan<Dtype::f32>(bits_of(unpack(word, 0)),
+                                                       bits_of(unpack(word, kWordElements - 1))));
   }
 };
 
@@ -71,10 +72,12 @@ class Row {
     TileShare share;
     if (has_vectors((tile + 1) * kTileTokens)) {
 #pragma unroll
-      for (u32 i = 0; i < share.kOctets; ++i) share.octets[i] = by_vectors(share.first_token(tile, i));
+      for (u32 i = 0; i < share.kOctets; ++i)
+        share.octets[i] = by_vectors(share.first_token(tile, i));
     } else {
 #pragma unroll
-      for (u32 i = 0; i < share.kOctets; ++i) share.octets[i] = by_elements(share.first_token(tile, i));
+      for (u32 i = 0; i < share.kOctets; ++i)
+        share.octets[i] = by_elements(share.first_token(tile, i));
     }
     return share;
   }
@@ -95,7 +98,8 @@ class Row {
 #pragma unroll 1
     for (u32 slot = warp::index(); cluster::tile_in(slot) < kTiles; slot += kWarps) {
       const TileShare share = tile(cluster::tile_in(slot));
-      prefetch(slot + kWarps);
+      // On an H100 this gains 5% on 16-bit rows. An f32 tile has enough bytes in flight without it.
+      if constexpr (kElementBytes == 2) prefetch(slot + kWarps);
       visit(slot, share);
     }
   }
@@ -120,7 +124,8 @@ class Row {
 
   /// Whether each octet below `end` is aligned, and wholly inside or outside the vocabulary.
   bool has_vectors(u32 end) const {
-    return reinterpret_cast<u64>(logits_) % 16 == 0 && (kVocab % Octet::kTokens == 0 || end <= kVocab);
+    return reinterpret_cast<u64>(logits_) % 16 == 0 &&
+           (kVocab % Octet::kTokens == 0 || end <= kVocab);
   }
 
   u32 element(u32 token) const {
@@ -135,8 +140,9 @@ class Row {
     Octet octet;
 #pragma unroll
     for (u32 i = 0; i < Octet::kWords; i += 4) {
-      const uint4 vector = first < kVocab ? ptx::load_16_bytes(logits_ + first * kElementBytes + i * 4)
-                                          : uint4{kMasked, kMasked, kMasked, kMasked};
+      const uint4 vector = first < kVocab
+                               ? ptx::load_16_bytes(logits_ + first * kElementBytes + i * 4)
+                               : uint4{kMasked, kMasked, kMasked, kMasked};
       octet.words[i] = vector.x;
       octet.words[i + 1] = vector.y;
       octet.words[i + 2] = vector.z;
@@ -150,7 +156,8 @@ class Row {
 #pragma unroll
     for (u32 i = 0; i < Octet::kWords; ++i) {
       const u32 token = first + i * kWordElements;
-      octet.words[i] = kWordElements == 1 ? element(token) : element(token) | element(token + 1) << 16;
+      octet.words[i] =
+          kWordElements == 1 ? element(token) : element(token) | element(token + 1) << 16;
     }
     return octet;
   }

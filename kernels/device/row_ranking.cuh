@@ -43,7 +43,8 @@ inline void build_row_bins(Row row, ValueBins bins, Weigher weigher) {
   Histogram histogram(shared().row_bins);
   __syncthreads();  // No thread still reads what this memory held.
   histogram.clear();
-  // Octets that lie in one bin are added in runs, or equal and sorted rows would queue on an address.
+  // Octets that lie in one bin are added in runs, or equal and sorted rows would queue on an
+  // address.
   u32 run_bin = 0;
   Tally run{0, 0};
   const ValueRange range = bins.range();
@@ -120,8 +121,9 @@ inline Prefix prefix_in_ties(Row row, float value, Weigher weigher, Limit limit)
   const block::Pick tile = block::pick<kTiles>(
       [](u32 i) { return cluster::of_tile(shared().tile_ties, i); }, [&](u64) { return count; });
   const u32 start = tile.item * kTileTokens;
-  const block::Pick token = block::pick<kTileTokens>(
-      [&](u32 i) { return row.at(start + i) == value ? 1U : 0U; }, [&](u64) { return tile.offset; });
+  const block::Pick token =
+      block::pick<kTileTokens>([&](u32 i) { return row.at(start + i) == value ? 1U : 0U; },
+                               [&](u64) { return tile.offset; });
   return {End::reached, static_cast<u32>(count), count * weight, key_of(value, start + token.item)};
 }
 
@@ -155,7 +157,8 @@ class RowRanking {
       }
       range = detail::tighten(row_, range);
       if (range.low == range.high) {
-        return after(before, detail::prefix_in_ties(row_, range.low, weigher, remainder(limit, before)));
+        return after(before,
+                     detail::prefix_in_ties(row_, range.low, weigher, remainder(limit, before)));
       }
       bins = ValueBins(range, range.high - range.low);  // Its ends part, so each level holds fewer.
       built_.forget();

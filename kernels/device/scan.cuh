@@ -42,7 +42,8 @@ inline void store_group_top(u32 slot, u32 octet, float top) {
     top = fmaxf(top, __shfl_xor_sync(warp::kAll, top, distance));
   }
   if (warp::lane() % kGroupLanes == 0) {
-    shared().groups.top[slot * kTileGroups + octet * (warp::kLanes / kGroupLanes) + warp::lane() / kGroupLanes] = top;
+    shared().groups.top[slot * kTileGroups + octet * (warp::kLanes / kGroupLanes) +
+                        warp::lane() / kGroupLanes] = top;
   }
 }
 
@@ -54,8 +55,9 @@ inline float merge_classes() {
     u32 top = 0;
 #pragma unroll
     for (u32 i = 0; i < kMaxBlocksPerRow; i += kReaders) {
-      const u32 from = i + threadIdx.x / kClasses;
-      if (from < cluster::size()) top = max(top, cluster::peer(shared().own_class_top[own_class], from));
+      // With few blocks some are read twice, which costs less than a branch between the reads.
+      const u32 from = (i + threadIdx.x / kClasses) & (cluster::size() - 1);
+      top = max(top, cluster::peer(shared().own_class_top[own_class], from));
     }
     atomicMax(&shared().class_top[own_class], top);
     __syncthreads();
@@ -105,7 +107,8 @@ inline Scan scan_row(Row row, bool summarize_tiles, Rate rate) {
 /// Whether any block met a NaN. For a full warp.
 inline bool row_has_nan() {
   const u32 from = warp::lane();
-  return __any_sync(warp::kAll, from < cluster::size() && cluster::peer(shared().saw_nan, from) != 0);
+  return __any_sync(warp::kAll,
+                    from < cluster::size() && cluster::peer(shared().saw_nan, from) != 0);
 }
 
 /// The index of the first token of this block's group, which may lie past the vocabulary.
@@ -117,8 +120,10 @@ inline u32 group_start(u32 group) {
 inline u32 own_groups() {
   constexpr u32 kFullRuns = kTiles / kRunTiles;
   const u32 last_owner = kFullRuns & (cluster::size() - 1);
-  const u32 runs = (kFullRuns >> (__ffs(cluster::size()) - 1)) + (cluster::rank() < last_owner ? 1 : 0);
-  return (runs * kRunTiles + (cluster::rank() == last_owner ? kTiles % kRunTiles : 0)) * kTileGroups;
+  const u32 runs =
+      (kFullRuns >> (__ffs(cluster::size()) - 1)) + (cluster::rank() < last_owner ? 1 : 0);
+  return (runs * kRunTiles + (cluster::rank() == last_owner ? kTiles % kRunTiles : 0)) *
+         kTileGroups;
 }
 
 /// The block's groups are dealt out to its threads four at a time; this is a thread's i-th.
@@ -132,8 +137,10 @@ inline u32 groups_reaching(float floor) {
   for (u32 i = 0; i < divide_up(kGroups, 4 * kThreads) * 4; i += 4) {
     if (own_group(i) >= groups) continue;
     const float4 four = *reinterpret_cast<const float4*>(&shared().groups.top[own_group(i)]);
-    const u32 bits = (four.x >= floor) | (four.y >= floor) << 1 | (four.z >= floor) << 2 | (four.w >= floor) << 3;
-    reaching |= (kTileGroups >= 4 ? bits : bits & ((1U << min(groups - own_group(i), 4U)) - 1)) << i;
+    const u32 bits = (four.x >= floor) | (four.y >= floor) << 1 | (four.z >= floor) << 2 |
+                     (four.w >= floor) << 3;
+    reaching |= (kTileGroups >= 4 ? bits : bits & ((1U << min(groups - own_group(i), 4U)) - 1))
+                << i;
   }
   return reaching;
 }

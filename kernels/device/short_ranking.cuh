@@ -7,8 +7,9 @@ namespace srt {
 
 class ShortRanking {
  public:
-  /// For the whole block, after a barrier that published `keys`, which has room for kShortList.
-  static void sort(const Key* keys, u32 size) {
+  /// For the whole block, after a barrier that published the candidates.
+  static void sort(u32 size) {
+    const Key* keys = shared().candidates;
     const u32 entry = threadIdx.x / 4;
     if (warp::index() * (warp::kLanes / 4) < size) {
       const Key mine = entry < size ? keys[entry] : 0;
@@ -16,10 +17,11 @@ class ShortRanking {
 #pragma unroll 1
       for (u32 base = threadIdx.x % 4; base < size; base += 32) {
 #pragma unroll
-        for (u32 i = base; i < base + 32; i += 4) above += (keys[i] > mine) & (i < size);
+        for (u32 i = base; i < base + 32; i += 4)
+          above += block::is_above(i < size ? keys[i] : 0, mine);
       }
       const u32 rank = block::sum_of_four(above);
-      if (entry < size && threadIdx.x % 4 == 0) shared().sorted[rank] = mine;
+      if (entry < size && threadIdx.x % 4 == 0) shared().sorted.keys[rank] = mine;
     }
     __syncthreads();
   }
@@ -28,7 +30,7 @@ class ShortRanking {
   ShortRanking(u32 size, float top, float floor) : top_(top), floor_(floor) {
 #pragma unroll
     for (u32 i = 0; i < kEach; ++i) {
-      values_[i] = rank(i) < size ? value_of(shared().sorted[rank(i)]) : -infinity();
+      values_[i] = rank(i) < size ? value_of(shared().sorted.keys[rank(i)]) : -infinity();
     }
   }
 
@@ -40,9 +42,9 @@ class ShortRanking {
       taken += values_[i] >= limit.floor && !Tally{rank(i), before_[i]}.reaches(limit) ? 1 : 0;
     }
     const u32 count = warp::sum(taken);  // At least one: no floor is above the first entry.
-    const Tally tally{count, shared().running_mass[count - 1]};
+    const Tally tally{count, shared().sorted.running_mass[count - 1]};
     if (!tally.reaches(limit)) return unreached(tally, limit, floor_);
-    return {End::reached, count, tally.mass, shared().sorted[count - 1]};
+    return {End::reached, count, tally.mass, shared().sorted.keys[count - 1]};
   }
 
  private:
@@ -60,7 +62,7 @@ class ShortRanking {
 #pragma unroll
     for (u32 i = 0; i < kEach; ++i) {
       before_[i] = i == 0 ? earlier : earlier + running[i - 1];
-      shared().running_mass[rank(i)] = earlier + running[i];
+      shared().sorted.running_mass[rank(i)] = earlier + running[i];
     }
     __syncwarp();
   }

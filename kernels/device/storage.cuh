@@ -41,6 +41,16 @@ struct alignas(16) Bins {
   u32 mass_high[kBins];
 };
 
+struct SortedList {
+  Key keys[kShortList];
+  u64 running_mass[kShortList];
+};
+
+struct alignas(16) Weighed {
+  Key key;
+  u64 weight;
+};
+
 struct GroupIndex {
   alignas(16) float top[divide_up(kGroups, 4U) * 4];
   u16 hot[kGroups];  ///< The groups that reach a floor.
@@ -49,9 +59,10 @@ struct GroupIndex {
 struct alignas(16) Storage {
   alignas(16) u32 own_class_top[kClasses];  ///< Ordinals, over this block's tiles.
   alignas(16) u32 class_top[kClasses];      ///< Ordinals, over the row.
-  Key unsorted[kShortList];
-  Key sorted[kShortList];
-  u64 running_mass[kShortList];
+  union {
+    SortedList sorted;
+    Weighed bin_entries[kShortList];
+  };
   TileSummary tiles[kTiles];
   union {
     GroupIndex groups;        ///< Until a row turns out to need more than its candidates.
@@ -77,7 +88,7 @@ struct alignas(16) Storage {
   u32 saw_nan;
   u32 hot_count;
   u32 own_candidates;
-  u32 unsorted_count;
+  u32 bin_size;
   u32 first_match;
   u32 highest_seen;
   u32 lowest_seen;

@@ -86,7 +86,9 @@ struct BasicWeigher {
   }
 
  private:
-  [[nodiscard]] float difference(float x) const { return fused(x, rate.shrink, -top * rate.shrink); }
+  [[nodiscard]] float difference(float x) const {
+    return fused(x, rate.shrink, -top * rate.shrink);
+  }
 
   [[nodiscard]] float power(float difference) const {
     return Exp2::of_product(at_least(difference, rate.lowest), rate.scale);

@@ -49,7 +49,8 @@ char* copy_of(const nlohmann::ordered_json& json) {
 driver::Context context_of(std::int32_t device) {
   if (device == SAMPLING_RT_DEVICE_CURRENT) return driver::Context::current();
   if (device < 0) {
-    reject("device", device, "a GPU's ordinal, SAMPLING_RT_DEVICE_CURRENT or SAMPLING_RT_DEVICE_CPU");
+    reject("device", device,
+           "a GPU's ordinal, SAMPLING_RT_DEVICE_CURRENT or SAMPLING_RT_DEVICE_CPU");
   }
   return driver::Context::primary(device);
 }
@@ -64,17 +65,26 @@ const char* sampling_rt_version(void) { return SAMPLING_RT_VERSION; }
 
 void sampling_rt_free_text(char* text) { std::free(text); }
 
-void sampling_rt_options_init(sampling_rt_options* options, size_t size) { initialize(options, size); }
+void sampling_rt_options_init(sampling_rt_options* options, size_t size) {
+  initialize(options, size);
+}
 
 void sampling_rt_spec_init(sampling_rt_spec* spec, size_t size) { initialize(spec, size); }
 
-void sampling_rt_module_info_init(sampling_rt_module_info* info, size_t size) { initialize(info, size); }
+void sampling_rt_module_info_init(sampling_rt_module_info* info, size_t size) {
+  initialize(info, size);
+}
 
-void sampling_rt_sample_args_init(sampling_rt_sample_args* args, size_t size) { initialize(args, size); }
+void sampling_rt_sample_args_init(sampling_rt_sample_args* args, size_t size) {
+  initialize(args, size);
+}
 
-void sampling_rt_audit_report_init(sampling_rt_audit_report* report, size_t size) { initialize(report, size); }
+void sampling_rt_audit_report_init(sampling_rt_audit_report* report, size_t size) {
+  initialize(report, size);
+}
 
-sampling_rt_result sampling_rt_create(const sampling_rt_options* options, sampling_rt_runtime** runtime) {
+sampling_rt_result sampling_rt_create(const sampling_rt_options* options,
+                                      sampling_rt_runtime** runtime) {
   return guarded([&] {
     required("runtime", runtime) = nullptr;
     *runtime = new sampling_rt_runtime(settings_of(options));
@@ -83,7 +93,8 @@ sampling_rt_result sampling_rt_create(const sampling_rt_options* options, sampli
 
 void sampling_rt_destroy(sampling_rt_runtime* runtime) { delete runtime; }
 
-sampling_rt_result sampling_rt_get_stats(const sampling_rt_runtime* runtime, sampling_rt_stats* stats, size_t size) {
+sampling_rt_result sampling_rt_get_stats(const sampling_rt_runtime* runtime,
+                                         sampling_rt_stats* stats, size_t size) {
   return guarded([&] {
     const jit::Counters counters = required("runtime", runtime).counters();
     if (size < sizeof stats->size) reject("size", size, "sizeof(sampling_rt_stats)");
@@ -123,8 +134,9 @@ sampling_rt_result sampling_rt_prewarm(sampling_rt_runtime* runtime, const sampl
   });
 }
 
-sampling_rt_result sampling_rt_get_kernel(sampling_rt_runtime* runtime, const sampling_rt_spec* spec,
-                                          int32_t device, const sampling_rt_kernel** kernel,
+sampling_rt_result sampling_rt_get_kernel(sampling_rt_runtime* runtime,
+                                          const sampling_rt_spec* spec, int32_t device,
+                                          const sampling_rt_kernel** kernel,
                                           sampling_rt_module_info* info) {
   return guarded([&] {
     required("kernel", kernel) = nullptr;
@@ -143,14 +155,16 @@ sampling_rt_result sampling_rt_get_kernel(sampling_rt_runtime* runtime, const sa
 }
 
 sampling_rt_result sampling_rt_sample(const sampling_rt_kernel* kernel,
-                                      const sampling_rt_sample_args* args, sampling_rt_stream stream) {
+                                      const sampling_rt_sample_args* args,
+                                      sampling_rt_stream stream) {
   return guarded([&] {
     const ops::Kernel& ready = required("kernel", kernel);
     ops::sample(ready, call_of(ready.spec, args), stream);
   });
 }
 
-sampling_rt_result sampling_rt_sample_host(const sampling_rt_kernel* kernel, const sampling_rt_sample_args* args) {
+sampling_rt_result sampling_rt_sample_host(const sampling_rt_kernel* kernel,
+                                           const sampling_rt_sample_args* args) {
   return guarded([&] {
     const ops::Kernel& ready = required("kernel", kernel);
     ops::sample_host(ready, call_of(ready.spec, args));
@@ -160,7 +174,8 @@ sampling_rt_result sampling_rt_sample_host(const sampling_rt_kernel* kernel, con
 uint64_t sampling_rt_row_seed(uint64_t seed, uint64_t row) { return mix_seed(seed, row); }
 
 sampling_rt_result sampling_rt_audit(const sampling_rt_kernel* kernel,
-                                     const sampling_rt_sample_args* args, sampling_rt_audit_report* report) {
+                                     const sampling_rt_sample_args* args,
+                                     sampling_rt_audit_report* report) {
   return guarded([&] {
     write(report, {});
     const ops::Kernel& ready = required("kernel", kernel);
@@ -169,7 +184,8 @@ sampling_rt_result sampling_rt_audit(const sampling_rt_kernel* kernel,
 }
 
 sampling_rt_result sampling_rt_audit_tokens(const sampling_rt_spec* spec,
-                                            const sampling_rt_sample_args* args, sampling_rt_audit_report* report) {
+                                            const sampling_rt_sample_args* args,
+                                            sampling_rt_audit_report* report) {
   return guarded([&] {
     write(report, {});
     const Spec checked = spec_of(spec);

@@ -44,7 +44,8 @@ Parameter parameter_of(std::string_view field, Scalar scalar, const sampling_rt_
     reject(fmt::format("{}.dtype", field), array.dtype,
            kReal ? "SAMPLING_RT_F32 or SAMPLING_RT_F64" : "SAMPLING_RT_I32 or SAMPLING_RT_I64");
   }
-  if (array.single != 0 && array.single != 1) reject(fmt::format("{}.single", field), array.single, "0 or 1");
+  if (array.single != 0 && array.single != 1)
+    reject(fmt::format("{}.single", field), array.single, "0 or 1");
   return {array.data, value, wide, array.single == 0};
 }
 
@@ -52,7 +53,8 @@ u64 stride_of(const Spec& spec, const sampling_rt_sample_args& args) {
   const std::int64_t stride = args.row_stride;
   if (stride == SAMPLING_RT_DENSE) return spec.vocab;
   if (stride != 0 && stride < spec.vocab) {
-    reject("row_stride", stride, fmt::format("at least the vocab ({}), or 0 to repeat a row", spec.vocab));
+    reject("row_stride", stride,
+           fmt::format("at least the vocab ({}), or 0 to repeat a row", spec.vocab));
   }
   constexpr std::int64_t kMostElements = std::numeric_limits<std::int64_t>::max() / 8;
   if (args.batch > 1 && stride > kMostElements / args.batch) {
@@ -77,14 +79,17 @@ Spec spec_of(const sampling_rt_spec* given) {
   if (spec.ties != SAMPLING_RT_TIES_FIRST && spec.ties != SAMPLING_RT_TIES_ALL) {
     reject("ties", spec.ties, "SAMPLING_RT_TIES_FIRST or SAMPLING_RT_TIES_ALL");
   }
-  return make_spec(logits_dtype(spec.dtype), spec.vocab, spec.k, flag("deterministic", spec.deterministic),
-                   spec.ties == SAMPLING_RT_TIES_ALL, spec.chain == nullptr ? "hf" : spec.chain);
+  return make_spec(logits_dtype(spec.dtype), spec.vocab, spec.k,
+                   flag("deterministic", spec.deterministic), spec.ties == SAMPLING_RT_TIES_ALL,
+                   spec.chain == nullptr ? "hf" : spec.chain);
 }
 
 ops::SampleCall call_of(const Spec& spec, const sampling_rt_sample_args* given) {
   const sampling_rt_sample_args args = read(given);
-  if (args.batch < 0 || args.batch > ops::kMostOutputs) reject("batch", args.batch, "from 0 to 2^27 - 1");
-  if (args.draws < 1 || args.draws > ops::kMostOutputs || args.batch * args.draws > ops::kMostOutputs) {
+  if (args.batch < 0 || args.batch > ops::kMostOutputs)
+    reject("batch", args.batch, "from 0 to 2^27 - 1");
+  if (args.draws < 1 || args.draws > ops::kMostOutputs ||
+      args.batch * args.draws > ops::kMostOutputs) {
     reject("draws", args.draws, "at least 1, with batch * draws at most 2^27 - 1");
   }
   if (args.token_dtype != SAMPLING_RT_I32 && args.token_dtype != SAMPLING_RT_I64) {
@@ -98,7 +103,8 @@ ops::SampleCall call_of(const Spec& spec, const sampling_rt_sample_args* given) 
            .batch = static_cast<u32>(args.batch),
            .draws = static_cast<u32>(args.draws),
            .wide_tokens = args.token_dtype == SAMPLING_RT_I64,
-           .temperature = parameter_of<RealParameter>("temperatures", args.temperature, args.temperatures),
+           .temperature =
+               parameter_of<RealParameter>("temperatures", args.temperature, args.temperatures),
            .top_k = parameter_of<IntegerParameter>("top_ks", args.top_k, args.top_ks),
            .top_p = parameter_of<RealParameter>("top_ps", args.top_p, args.top_ps),
            .min_p = parameter_of<RealParameter>("min_ps", args.min_p, args.min_ps),

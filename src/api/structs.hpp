@@ -95,10 +95,11 @@ Struct read(const Struct* given) {
   static_assert(sizeof(Struct) >= Layout<Struct>::kFirstSize);
   const std::size_t size = required(kName, given).size;
   if (size < Layout<Struct>::kFirstSize || size > sizeof(Struct)) {
-    fail(Fault::invalid_argument,
-         "{0}.size is {1}, but this library's {0} has {2} bytes; pass sizeof to {0}_init, and use a "
-         "library that is no older than its header",
-         kName, size, sizeof(Struct));
+    fail(
+        Fault::invalid_argument,
+        "{0}.size is {1}, but this library's {0} has {2} bytes; pass sizeof to {0}_init, and use a "
+        "library that is no older than its header",
+        kName, size, sizeof(Struct));
   }
   Struct whole = Layout<Struct>::defaults();
   std::memcpy(&whole, given, size);

@@ -28,7 +28,8 @@ Json probed(Probe probe) {
 }
 
 void probe_cache(const jit::Settings& settings, Json& part) {
-  if (!settings.cache_dir) fail(Fault::io_failed, "there is no home folder; set SAMPLING_RT_CACHE_DIR");
+  if (!settings.cache_dir)
+    fail(Fault::io_failed, "there is no home folder; set SAMPLING_RT_CACHE_DIR");
   part["path"] = *settings.cache_dir;
   std::filesystem::path existing = *settings.cache_dir;
   while (::access(existing.c_str(), F_OK) != 0 && existing.has_relative_path()) {

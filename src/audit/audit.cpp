@@ -38,7 +38,8 @@ i64 token_at(const SampleParams& params, u32 row, u32 draw) {
 }
 
 RowParameters parameters_of(const SampleParams& params, u32 row) {
-  return {params.temperature.at(row), params.top_k.at(row), params.top_p.at(row), params.min_p.at(row)};
+  return {params.temperature.at(row), params.top_k.at(row), params.top_p.at(row),
+          params.min_p.at(row)};
 }
 
 class Auditor {
@@ -103,7 +104,8 @@ class Auditor {
       return add(occurrences, first, end);
     };
     add(first_token_, 0, 1);
-    for (std::size_t i = 0; i < kShares.size(); ++i) add(heads_[i], 0, reference.quantile(kShares[i]));
+    for (std::size_t i = 0; i < kShares.size(); ++i)
+      add(heads_[i], 0, reference.quantile(kShares[i]));
     if (params_.draws == 1) return;
 
     for (const double share : kShares) fit_.test(alone(0, reference.quantile(share)));
@@ -126,7 +128,8 @@ class Auditor {
 };
 
 /// Whether `call`, which starts at `first_row` of `drawn`, gives the tokens that are there.
-bool repeats(const ops::Kernel& kernel, ops::SampleCall call, const SampleParams& drawn, u32 first_row) {
+bool repeats(const ops::Kernel& kernel, ops::SampleCall call, const SampleParams& drawn,
+             u32 first_row) {
   std::vector<i64> tokens(std::size_t{call.params.batch} * call.params.draws, -1);
   call.params.tokens = tokens.data();
   call.params.wide_tokens = true;
@@ -172,7 +175,8 @@ bool scalars_agree(const ops::Kernel& kernel, const ops::SampleCall& given) {
     if (!parameters_of(all, row).valid()) continue;
     ops::SampleCall call = given;
     SampleParams& one = call.params;
-    one.logits = static_cast<const char*>(all.logits) + row * all.row_stride * size_of(kernel.spec.dtype);
+    one.logits =
+        static_cast<const char*>(all.logits) + row * all.row_stride * size_of(kernel.spec.dtype);
     one.batch = 1;
     one.draws = std::min(all.draws, kMostDraws);
     for (RealParameter* real : {&one.temperature, &one.top_p, &one.min_p}) {

@@ -25,7 +25,8 @@ double Occurrences::tail_bound() const {
   const double excess = std::abs(observed - mean);
   if (excess == 0) return 1;
   // Hoeffding's bound is the sharper for like trials, and Bennett's for unlike ones. Both hold.
-  const double hoeffding = x_log_ratio(observed, mean) + x_log_ratio(trials - observed, trials - mean);
+  const double hoeffding =
+      x_log_ratio(observed, mean) + x_log_ratio(trials - observed, trials - mean);
   const double bennett = x_log_ratio(variance + excess, variance) - excess;
   return std::exp(-std::fmax(hoeffding, bennett));
 }

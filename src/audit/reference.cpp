@@ -38,7 +38,8 @@ class SortedValues {
 
   [[nodiscard]] std::vector<double> running_weights(std::size_t count, double temperature) const {
     std::vector<double> running(count + 1);
-    for (std::size_t i = 0; i < count; ++i) running[i + 1] = running[i] + std::exp(log_weight(i, temperature));
+    for (std::size_t i = 0; i < count; ++i)
+      running[i + 1] = running[i] + std::exp(log_weight(i, temperature));
     return running;
   }
 

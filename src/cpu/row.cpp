@@ -8,7 +8,8 @@ float f16_to_f32(u16 bits) {
   const u32 sign = (bits & 0x8000U) << 16;
   const u32 magnitude = (bits & 0x7fffU) << 13;
   if ((bits & 0x7c00U) == 0x7c00U) return float_of(sign | kInfinityBits | magnitude);
-  if ((bits & 0x7c00U) == 0) return float_of(sign | bits_of(static_cast<float>(bits & 0x3ffU) * 0x1p-24F));
+  if ((bits & 0x7c00U) == 0)
+    return float_of(sign | bits_of(static_cast<float>(bits & 0x3ffU) * 0x1p-24F));
   return float_of(sign | (magnitude + ((127U - 15U) << 23)));
 }
 

@@ -63,7 +63,8 @@ PreparedRow::PreparedRow(const Spec& spec, const SampleParams& params, u32 row)
 }
 
 u32 PreparedRow::draw(Bits128 random) {
-  if (ranking_ && cut_) return index_of(ranking_->prefix(cut_->draw(random.low), cut_->rate()).last);
+  if (ranking_ && cut_)
+    return index_of(ranking_->prefix(cut_->draw(random.low), cut_->rate()).last);
   return tiles_ ? tiles_->draw(random) : first_token_;
 }
 

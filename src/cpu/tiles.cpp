@@ -29,7 +29,8 @@ u32 pick(const std::vector<u64>& running, u64 random) {
 
 }  // namespace
 
-Tiles::Tiles(std::span<const float> values, Weigher weigher) : values_(values), rate_(weigher.rate) {
+Tiles::Tiles(std::span<const float> values, Weigher weigher)
+    : values_(values), rate_(weigher.rate) {
   u64 mass = 0;
   for (u32 index = 0; index * std::size_t{kTileTokens} < values.size(); ++index) {
     mass += weigher.mass(summarize(tile(index), rate_));

@@ -16,7 +16,7 @@
 #include "common/error.hpp"
 #include "common/text.hpp"
 
-#define SRT_NVRTC_FUNCTION(name) reinterpret_cast<decltype(&::name)>(find(library(), #name))
+#define SRT_NVRTC_FUNCTION(name) reinterpret_cast<decltype(&::name)>(nvrtc_symbol(library(), #name))
 #define SRT_NVRTC(name, ...) check(library(), #name, SRT_NVRTC_FUNCTION(name)(__VA_ARGS__))
 
 namespace srt::driver {
@@ -26,7 +26,7 @@ constexpr const char* kRemedy =
     "install the CUDA toolkit or `pip install nvidia-cuda-nvrtc`, and set SAMPLING_RT_NVRTC to the "
     "path of libnvrtc.so.13 if the loader does not find it";
 
-void* find(void* library, const char* name) {
+void* nvrtc_symbol(void* library, const char* name) {
   void* address = ::dlsym(library, name);
   if (address == nullptr) fail(Fault::unavailable, "this NVRTC has no {}; {}", name, kRemedy);
   return address;
@@ -34,8 +34,8 @@ void* find(void* library, const char* name) {
 
 void check(void* library, const char* name, nvrtcResult result) {
   if (result == NVRTC_SUCCESS) return;
-  const auto describe =
-      reinterpret_cast<decltype(&::nvrtcGetErrorString)>(find(library, "nvrtcGetErrorString"));
+  const auto describe = reinterpret_cast<decltype(&::nvrtcGetErrorString)>(
+      nvrtc_symbol(library, "nvrtcGetErrorString"));
   fail(Fault::compile_failed, "{} failed: {}", name, describe(result));
 }
 
@@ -47,7 +47,8 @@ std::optional<std::string> ask_loader(int flags) {
   for (const char* soname : kSonames) {
     void* library = ::dlopen(soname, RTLD_LAZY | RTLD_LOCAL | flags);
     Dl_info where{};
-    if (library != nullptr && ::dladdr(find(library, "nvrtcVersion"), &where) != 0) return where.dli_fname;
+    if (library != nullptr && ::dladdr(nvrtc_symbol(library, "nvrtcVersion"), &where) != 0)
+      return where.dli_fname;
   }
   return std::nullopt;
 }
@@ -56,7 +57,8 @@ std::string search() {
   if (auto loaded = ask_loader(RTLD_NOLOAD)) return *loaded;
   std::vector<std::string> folders = split(environment("LD_LIBRARY_PATH").value_or(""), ':');
   for (const char* variable : {"CUDA_HOME", "CUDA_PATH", "CONDA_PREFIX"}) {
-    if (const auto root = environment(variable)) folders.insert(folders.end(), {*root + "/lib64", *root + "/lib"});
+    if (const auto root = environment(variable))
+      folders.insert(folders.end(), {*root + "/lib64", *root + "/lib"});
   }
   folders.insert(folders.end(), {"/usr/local/cuda/lib64", SAMPLING_RT_NVRTC_FOLDER});
   for (const std::string& folder : folders) {
@@ -81,7 +83,8 @@ std::optional<int> version_from_neighbour(const std::filesystem::path& path) {
     int minor = 0;
     char dot = 0;
     std::istringstream numbers(name.substr(kBuiltinsPrefix.size()));
-    if (numbers >> major >> dot >> minor && path.filename() == fmt::format("libnvrtc.so.{}", major)) {
+    if (numbers >> major >> dot >> minor &&
+        path.filename() == fmt::format("libnvrtc.so.{}", major)) {
       versions.insert(1000 * major + 10 * minor);
     }
   }
@@ -92,7 +95,8 @@ std::optional<int> version_from_neighbour(const std::filesystem::path& path) {
 int version_of(void* library) {
   int major = 0;
   int minor = 0;
-  const auto ask = reinterpret_cast<decltype(&::nvrtcVersion)>(find(library, "nvrtcVersion"));
+  const auto ask =
+      reinterpret_cast<decltype(&::nvrtcVersion)>(nvrtc_symbol(library, "nvrtcVersion"));
   check(library, "nvrtcVersion", ask(&major, &minor));
   return 1000 * major + 10 * minor;
 }
@@ -116,7 +120,8 @@ std::vector<const char*> c_strings(const auto& items, auto text_of) {
 Nvrtc::Nvrtc(const std::optional<std::string>& path) : path_(path ? *path : search()) {
   const std::optional<int> named = version_from_neighbour(path_);
   version_ = named ? *named : version_of(library());
-  if (version_ < 12000) fail(Fault::unavailable, "NVRTC {} is older than 12; {}", version_name(version_), kRemedy);
+  if (version_ < 12000)
+    fail(Fault::unavailable, "NVRTC {} is older than 12; {}", version_name(version_), kRemedy);
 }
 
 void* Nvrtc::library() const { return open(path_); }
@@ -137,8 +142,8 @@ std::string Nvrtc::compile(std::span<const SourceFile> files, std::vector<std::s
          version_name(version_), arch, fmt::join(known, ", sm_"));
   }
   if (const int actual = version_of(library()); actual != version_) {
-    fail(Fault::unavailable, "{} is NVRTC {}, but the libnvrtc-builtins beside it is {}; {}", in_quotes(path_),
-         version_name(actual), version_name(version_), kRemedy);
+    fail(Fault::unavailable, "{} is NVRTC {}, but the libnvrtc-builtins beside it is {}; {}",
+         in_quotes(path_), version_name(actual), version_name(version_), kRemedy);
   }
   options.push_back(fmt::format("--gpu-architecture=sm_{}", arch));
   // Otherwise a compile starts the driver, after which a forked child cannot use CUDA.
@@ -165,7 +170,8 @@ std::string Nvrtc::compile(std::span<const SourceFile> files, std::vector<std::s
     std::string log(size, '\0');
     SRT_NVRTC(nvrtcGetProgramLog, program, log.data());
     fail(Fault::compile_failed, "NVRTC {} could not compile {} for sm_{} ({}):\n{}",
-         version_name(version_), files[0].name, arch, SRT_NVRTC_FUNCTION(nvrtcGetErrorString)(result), log.c_str());
+         version_name(version_), files[0].name, arch,
+         SRT_NVRTC_FUNCTION(nvrtcGetErrorString)(result), log.c_str());
   }
   SRT_NVRTC(nvrtcGetCUBINSize, program, &size);
   if (size == 0) fail(Fault::compile_failed, "NVRTC gave an empty cubin for sm_{}", arch);

@@ -65,7 +65,7 @@ MappedPage::~MappedPage() {
     const ContextScope scope(context_);
     SRT_CUDA(cuMemHostUnregister, page_.get());
   } catch (const Error&) {
-    // The context or the driver has gone, and the mapping with it.
+    return;  // The context or the driver has gone, and the mapping with it.
   }
 }
 
@@ -83,13 +83,12 @@ Function::Function(std::string_view cubin, const char* name, unsigned shared_byt
            static_cast<int>(shared_bytes));
 }
 
-unsigned Function::allow_clusters(unsigned threads, unsigned wanted) const {
+unsigned Function::largest_cluster(unsigned threads, unsigned wanted) const {
   CUdevice device = 0;
   int has_clusters = 0;
   SRT_CUDA(cuCtxGetDevice, &device);
   SRT_CUDA(cuDeviceGetAttribute, &has_clusters, CU_DEVICE_ATTRIBUTE_CLUSTER_LAUNCH, device);
   if (has_clusters == 0) return 1;
-  SRT_CUDA(cuFuncSetAttribute, function_, CU_FUNC_ATTRIBUTE_NON_PORTABLE_CLUSTER_SIZE_ALLOWED, 1);
   const CUlaunchConfig config = config_of({wanted, threads}, shared_bytes_);
   int largest = 0;
   SRT_CUDA(cuOccupancyMaxPotentialClusterSize, &largest, function_, &config);

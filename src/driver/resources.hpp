@@ -62,7 +62,7 @@ class Function {
   Function(std::string_view cubin, const char* name, unsigned shared_bytes);
 
   /// The most blocks, up to `wanted`, that a cluster can have; 1 on a GPU without clusters.
-  [[nodiscard]] unsigned allow_clusters(unsigned threads, unsigned wanted) const;
+  [[nodiscard]] unsigned largest_cluster(unsigned threads, unsigned wanted) const;
 
   /// Takes no lock and allocates nothing. The kernel has one parameter.
   void launch(LaunchShape shape, CUstream stream, const void* parameter) const;

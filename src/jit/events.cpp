@@ -25,7 +25,8 @@ constexpr int kLogVersion = 1;
 class AppendSink : public spdlog::sinks::base_sink<std::mutex> {
  public:
   explicit AppendSink(const std::string& path)
-      : path_(path), file_(::open(path.c_str(), O_WRONLY | O_APPEND | O_CREAT | O_CLOEXEC, DEFFILEMODE)) {
+      : path_(path),
+        file_(::open(path.c_str(), O_WRONLY | O_APPEND | O_CREAT | O_CLOEXEC, DEFFILEMODE)) {
     if (!file_) fail_to("open");
   }
 
@@ -78,8 +79,10 @@ Events::Events(const Settings& settings)
   text_->set_pattern("[%n] %l: %v");
   text_->set_level(parse_level(settings.log_level.value_or("warn")));
   if (settings.log_file) {
-    lines_ = std::make_shared<spdlog::logger>("sampling_rt", std::make_shared<AppendSink>(*settings.log_file));
-    lines_->set_error_handler([text = text_](const std::string& error) { text->error("{}", error); });
+    lines_ = std::make_shared<spdlog::logger>("sampling_rt",
+                                              std::make_shared<AppendSink>(*settings.log_file));
+    lines_->set_error_handler(
+        [text = text_](const std::string& error) { text->error("{}", error); });
   }
 }
 
@@ -98,7 +101,8 @@ void Events::served(const Recipe& recipe, const cache::Digest& key, Origin origi
   } else {
     const char* from = origin == Origin::memory ? "memory" : "disk";
     fields["from"] = from;
-    text_->info("reused {} from {} in {:.2f} ms, key {}", describe(recipe), from, seconds * 1e3, key.hex());
+    text_->info("reused {} from {} in {:.2f} ms, key {}", describe(recipe), from, seconds * 1e3,
+                key.hex());
     append("reused", fields);
   }
 }

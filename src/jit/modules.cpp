@@ -27,7 +27,8 @@ Modules::Modules(Settings settings, Ingredients ingredients)
   if (settings_.cache_dir) store_.emplace(*settings_.cache_dir);
 }
 
-Served Modules::get(const Spec& spec, Target target, const std::function<void(const Module&)>& load) {
+Served Modules::get(const Spec& spec, Target target,
+                    const std::function<void(const Module&)>& load) {
   const Stopwatch watch;
   const Recipe recipe(spec, target.arch, ingredients_);
   try {
@@ -106,15 +107,18 @@ void Modules::write(const cache::Address& address, const cache::Entry& entry) {
 
 void Modules::warn_once(std::string_view cause) {
   if (warned_.test_and_set()) return;
-  events_.warn(fmt::format("the cache cannot be used, so modules are kept in memory only: {}", cause));
+  events_.warn(
+      fmt::format("the cache cannot be used, so modules are kept in memory only: {}", cause));
 }
 
 void check_driver_runs(int compiler_version, int driver_version) {
   if (compiler_version / 1000 <= driver_version / 1000) return;
-  fail(Fault::unavailable,
-       "the driver runs CUDA {} and cannot load what NVRTC {} compiles; upgrade the driver (CUDA 13 "
-       "needs 580, CUDA 12 needs 525), or set SAMPLING_RT_NVRTC to a libnvrtc.so.{}",
-       driver::version_name(driver_version), driver::version_name(compiler_version), driver_version / 1000);
+  fail(
+      Fault::unavailable,
+      "the driver runs CUDA {} and cannot load what NVRTC {} compiles; upgrade the driver (CUDA 13 "
+      "needs 580, CUDA 12 needs 525), or set SAMPLING_RT_NVRTC to a libnvrtc.so.{}",
+      driver::version_name(driver_version), driver::version_name(compiler_version),
+      driver_version / 1000);
 }
 
 }  // namespace srt::jit

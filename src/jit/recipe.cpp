@@ -38,7 +38,10 @@ std::vector<std::string> default_options() {
 }
 
 Recipe::Recipe(Spec spec, int arch, const Ingredients& ingredients)
-    : spec_(std::move(spec)), arch_(arch), files_(ingredients.sources), options_(ingredients.options) {
+    : spec_(std::move(spec)),
+      arch_(arch),
+      files_(ingredients.sources),
+      options_(ingredients.options) {
   std::ranges::stable_partition(files_, [](const auto& file) { return file.name == "sample.cu"; });
   // The template stands for the generated file, whose values the spec gives. Modules that differ
   // only in their spec then record the same source.

@@ -24,13 +24,14 @@ template <class Parameter>
 void check_stage(const Spec& spec, Stage stage, const Parameter& parameter, bool scalar_is_on) {
   check_array(name_of(stage), parameter);
   if ((scalar_is_on || parameter.array != nullptr) && !spec.chain.has(stage)) {
-    fail(Fault::invalid_argument, "{} is set, but the chain \"{}\" has no such stage", name_of(stage),
-         spec.chain.name());
+    fail(Fault::invalid_argument, "{} is set, but the chain \"{}\" has no such stage",
+         name_of(stage), spec.chain.name());
   }
 }
 
 u32 forced_blocks_per_row(std::int64_t asked, Capacity capacity) {
-  if (asked < 0 || asked > capacity.largest_cluster || !std::has_single_bit(static_cast<u64>(asked))) {
+  if (asked < 0 || asked > capacity.largest_cluster ||
+      !std::has_single_bit(static_cast<u64>(asked))) {
     reject("blocks_per_row", asked,
            fmt::format("0 or a power of two up to {} on this GPU", capacity.largest_cluster));
   }
@@ -60,7 +61,7 @@ class Staging {
 OnGpu load_sample(const driver::Context& context, const Spec& spec, std::string_view cubin) {
   driver::Function function(cubin, "sampling_rt_sample", spec.shape().shared_bytes());
   const Capacity capacity{static_cast<u32>(context.device().multiprocessors),
-                          function.allow_clusters(kThreads, kMaxBlocksPerRow)};
+                          function.largest_cluster(kThreads, kMaxBlocksPerRow)};
   return {context, std::move(function), capacity};
 }
 
@@ -87,12 +88,14 @@ void check_sample(const Spec& spec, const SampleParams& params) {
 }
 
 u32 plan_blocks_per_row(const Spec& spec, u32 outputs, Capacity capacity) {
-  u32 blocks = 1;
-  while (2 * blocks <= lesser(capacity.largest_cluster, 8U) &&
-         2 * blocks * outputs <= capacity.multiprocessors &&
-         2 * blocks * kRunTiles <= spec.shape().tiles()) {
-    blocks *= 2;
-  }
+  // Tuned on an H100. A row is split while each block has a multiprocessor to itself and two runs
+  // of tiles. Larger clusters pack unevenly into the chip, so they get three quarters of it.
+  u32 blocks = capacity.largest_cluster;
+  const auto pays = [&] {
+    const u32 room = blocks > 2 ? capacity.multiprocessors * 3 / 4 : capacity.multiprocessors;
+    return blocks * outputs <= room && blocks * 2 * kRunTiles <= spec.shape().tiles();
+  };
+  while (blocks > 1 && !pays()) blocks /= 2;
   return blocks;
 }
 
@@ -102,14 +105,16 @@ void sample(const Kernel& kernel, SampleCall call, CUstream stream) {
   params.marks = kernel.marks;
   if (!kernel.gpu) {
     if (stream != nullptr) reject("stream", fmt::ptr(stream), "null for a CPU kernel");
-    if (call.blocks_per_row != 0) reject("blocks_per_row", call.blocks_per_row, "0 for a CPU kernel");
+    if (call.blocks_per_row != 0)
+      reject("blocks_per_row", call.blocks_per_row, "0 for a CPU kernel");
     return cpu::sample(kernel.spec, params);
   }
   const u32 outputs = params.batch * params.draws;
   const u32 blocks = call.blocks_per_row == 0
                          ? plan_blocks_per_row(kernel.spec, outputs, kernel.gpu->capacity)
                          : forced_blocks_per_row(call.blocks_per_row, kernel.gpu->capacity);
-  if (outputs != 0) kernel.gpu->function.launch({outputs * blocks, kThreads, blocks}, stream, &params);
+  if (outputs != 0)
+    kernel.gpu->function.launch({outputs * blocks, kThreads, blocks}, stream, &params);
 }
 
 void sample_host(const Kernel& kernel, SampleCall call) {

@@ -9,7 +9,7 @@
 
 namespace srt::ops {
 
-/// So that the blocks of the widest plan still number under 2^31.
+/// So that a grid has fewer than 2^31 blocks, with room for a plan twice as wide as any today.
 constexpr std::int64_t kMostOutputs = (std::int64_t{1} << 27) - 1;
 
 struct SampleCall {

@@ -42,7 +42,8 @@ TEST_CASE("an invalid argument is refused by name before anything is written") {
       {"to fit in memory", [](Call& c) { c.args.row_stride = 1L << 62; }},
       {"logits is null", [](Call& c) { c.args.logits = nullptr; }},
       {"tokens is null", [](Call& c) { c.args.tokens = nullptr; }},
-      {"4-byte elements", [](Call& c) { c.args.logits = static_cast<const char*>(c.args.logits) + 2; }},
+      {"4-byte elements",
+       [](Call& c) { c.args.logits = static_cast<const char*>(c.args.logits) + 2; }},
       {"token_dtype is 1", [](Call& c) { c.args.token_dtype = SAMPLING_RT_F32; }},
       {"top_ks.dtype is 1", [](Call& c) { c.args.top_ks = per_row(c.logits.data()); }},
       {"top_ps.dtype is 0", [](Call& c) { c.args.top_ps.data = c.logits.data(); }},
@@ -96,11 +97,16 @@ TEST_CASE("null pointers give a result, and each thread has its own message") {
   const Call call;
   const sampling_rt_kernel* kernel = nullptr;
   CHECK(sampling_rt_create(nullptr, nullptr) == SAMPLING_RT_INVALID_ARGUMENT);
-  CHECK(sampling_rt_get_kernel(nullptr, &call.spec, 0, &kernel, nullptr) == SAMPLING_RT_INVALID_ARGUMENT);
-  CHECK(sampling_rt_get_kernel(runtime().get(), nullptr, 0, &kernel, nullptr) == SAMPLING_RT_INVALID_ARGUMENT);
-  CHECK(sampling_rt_get_kernel(runtime().get(), &call.spec, -3, &kernel, nullptr) == SAMPLING_RT_INVALID_ARGUMENT);
-  CHECK(sampling_rt_prewarm(runtime().get(), &call.spec, nullptr, nullptr) == SAMPLING_RT_INVALID_ARGUMENT);
-  CHECK(sampling_rt_get_stats(runtime().get(), nullptr, sizeof(sampling_rt_stats)) == SAMPLING_RT_INVALID_ARGUMENT);
+  CHECK(sampling_rt_get_kernel(nullptr, &call.spec, 0, &kernel, nullptr) ==
+        SAMPLING_RT_INVALID_ARGUMENT);
+  CHECK(sampling_rt_get_kernel(runtime().get(), nullptr, 0, &kernel, nullptr) ==
+        SAMPLING_RT_INVALID_ARGUMENT);
+  CHECK(sampling_rt_get_kernel(runtime().get(), &call.spec, -3, &kernel, nullptr) ==
+        SAMPLING_RT_INVALID_ARGUMENT);
+  CHECK(sampling_rt_prewarm(runtime().get(), &call.spec, nullptr, nullptr) ==
+        SAMPLING_RT_INVALID_ARGUMENT);
+  CHECK(sampling_rt_get_stats(runtime().get(), nullptr, sizeof(sampling_rt_stats)) ==
+        SAMPLING_RT_INVALID_ARGUMENT);
   CHECK(sampling_rt_audit_tokens(&call.spec, &call.args, nullptr) == SAMPLING_RT_INVALID_ARGUMENT);
   CHECK(sampling_rt_sample(nullptr, &call.args, nullptr) == SAMPLING_RT_INVALID_ARGUMENT);
   std::thread([] { sampling_rt_spec_to_json(nullptr, nullptr); }).join();
@@ -121,7 +127,8 @@ TEST_CASE("the audit refuses per-row seeds, which may make rows depend on each o
   Call call;
   const std::array<std::uint64_t, 2> seeds{1, 1};
   call.args.seeds = per_row(seeds.data());
-  CHECK_REFUSES(runtime().kernel(call.spec, SAMPLING_RT_DEVICE_CPU).audit(call.args), "seeds is an array");
+  CHECK_REFUSES(runtime().kernel(call.spec, SAMPLING_RT_DEVICE_CPU).audit(call.args),
+                "seeds is an array");
 }
 
 }  // namespace

@@ -8,7 +8,8 @@
 namespace srt::test {
 namespace {
 
-sampling_rt::AuditReport judge(const Logits& logits, const Ask& claimed, Ids tokens, const char* chain = "hf") {
+sampling_rt::AuditReport judge(const Logits& logits, const Ask& claimed, Ids tokens,
+                               const char* chain = "hf") {
   SampleArgs args = args_of(claimed);
   args.logits = logits.data.data();
   args.batch = logits.rows;
@@ -29,13 +30,16 @@ Logits of_probabilities(std::vector<float> values) {
 
 constexpr Ask kUsual{.temperature = 0.8F, .top_k = 50, .top_p = 0.9F};
 
-TEST_CASE("the audit fails a sampler that is greedy, ignores a filter or has the wrong temperature") {
+TEST_CASE(
+    "the audit fails a sampler that is greedy, ignores a filter or has the wrong temperature") {
   const Logits logits = Logits::read(kRecording);
   CHECK(judge(logits, kUsual, drawn(logits, kUsual, 3000)).passed == 1);
 
   const auto greedy = judge(logits, kUsual, drawn(logits, {.temperature = 0}, 100));
-  CHECK((greedy.passed == 0 && greedy.violations == 0 && greedy.divergences == 0 && greedy.conclusive == 1));
-  const auto no_top_p = judge(logits, kUsual, drawn(logits, {.temperature = 0.8F, .top_k = 50}, 100));
+  CHECK((greedy.passed == 0 && greedy.violations == 0 && greedy.divergences == 0 &&
+         greedy.conclusive == 1));
+  const auto no_top_p =
+      judge(logits, kUsual, drawn(logits, {.temperature = 0.8F, .top_k = 50}, 100));
   CHECK((no_top_p.passed == 0 && no_top_p.violations > 0));
   for (const float temperature : {0.9F, 1.1F}) {
     const auto report = judge(logits, {}, drawn(logits, {.temperature = temperature}, 3000));
@@ -87,7 +91,8 @@ TEST_CASE("another sampler may settle ties and rounding its own way") {
   CHECK(judge(tied, {.top_k = 2}, {4}).violations == 1);
 
   const Logits edge = of_probabilities({0.5F, 0.25F, 0.15F, 0.1F});
-  for (const std::int64_t kept : {2, 3}) CHECK(judge(edge, {.top_p = 0.75F}, drawn(edge, {.top_k = kept}, 20000)).passed == 1);
+  for (const std::int64_t kept : {2, 3})
+    CHECK(judge(edge, {.top_p = 0.75F}, drawn(edge, {.top_k = kept}, 20000)).passed == 1);
   CHECK(judge(edge, {.top_p = 0.75F}, {3}).violations == 1);
 }
 
@@ -112,12 +117,16 @@ TEST_CASE("the tail bound is never below the exact binomial tail") {
     constexpr int kTrials = 200;
     std::vector<double> mass;
     for (int x = 0; x <= kTrials; ++x) {
-      mass.push_back(std::exp(std::lgamma(kTrials + 1) - std::lgamma(x + 1) - std::lgamma(kTrials - x + 1) + x * std::log(p) + (kTrials - x) * std::log1p(-p)));
+      mass.push_back(std::exp(std::lgamma(kTrials + 1) - std::lgamma(x + 1) -
+                              std::lgamma(kTrials - x + 1) + x * std::log(p) +
+                              (kTrials - x) * std::log1p(-p)));
     }
     for (int x = 0; x <= kTrials; ++x) {
       audit::Occurrences occurrences;
       occurrences.add(kTrials, static_cast<std::uint64_t>(x), {p, p});
-      const double exact = x > kTrials * p ? std::accumulate(mass.begin() + x, mass.end(), 0.0) : std::accumulate(mass.begin(), mass.begin() + x + 1, 0.0);
+      const double exact = x > kTrials * p
+                               ? std::accumulate(mass.begin() + x, mass.end(), 0.0)
+                               : std::accumulate(mass.begin(), mass.begin() + x + 1, 0.0);
       REQUIRE(occurrences.tail_bound() >= exact * (1 - 1e-9) - 1e-300);
       REQUIRE(occurrences.tail_bound() <= exact * 50 + 1e-300);
     }

@@ -28,8 +28,11 @@ TEST_CASE("a digest is XXH3-128 and keeps parts apart") {
 
 TEST_CASE("an entry has the documented layout") {
   const Address address = address_of("key");
-  const auto raw = [](const Digest& digest) { return std::string(digest.bytes.begin(), digest.bytes.end()); };
-  const std::string checked = "SRTENTRY" + bytes_of(std::vector<std::uint32_t>{1, 2, 5, 0}) + raw(address.family) + raw(address.key) + "{}cubin";
+  const auto raw = [](const Digest& digest) {
+    return std::string(digest.bytes.begin(), digest.bytes.end());
+  };
+  const std::string checked = "SRTENTRY" + bytes_of(std::vector<std::uint32_t>{1, 2, 5, 0}) +
+                              raw(address.family) + raw(address.key) + "{}cubin";
   CHECK(encode(address, {"{}", "cubin"}) == checked + raw(Digest::of(checked)));
 }
 

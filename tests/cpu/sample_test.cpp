@@ -24,7 +24,8 @@ Distribution softmax(const std::vector<double>& logits) {
 }
 
 /// As engines do it: each stage in turn sorts, masks with -inf, and takes a softmax anew.
-Distribution oracle(std::vector<double> logits, const std::string& stages, bool all_ties, Ask ask, double p_shift, double min_p_shift) {
+Distribution oracle(std::vector<double> logits, const std::string& stages, bool all_ties, Ask ask,
+                    double p_shift, double min_p_shift) {
   std::vector<std::size_t> order(logits.size());
   std::iota(order.begin(), order.end(), 0);
   std::ranges::stable_sort(order, std::greater{}, [&](std::size_t i) { return logits[i]; });
@@ -34,12 +35,14 @@ Distribution oracle(std::vector<double> logits, const std::string& stages, bool 
     double last_kept = 0;
     for (std::size_t rank = 0; rank < order.size(); ++rank) {
       double& logit = logits[order[rank]];
-      const bool cut = (stage == "top_k" && ask.top_k > 0 && std::cmp_greater_equal(rank, ask.top_k)) ||
-                       (stage == "top_p" && ask.top_p < 1 && ahead >= ask.top_p + p_shift) ||
-                       (stage == "min_p" && ask.min_p > 0 && p[order[rank]] < (ask.min_p + min_p_shift) * p[order[0]]);
+      const bool cut =
+          (stage == "top_k" && ask.top_k > 0 && std::cmp_greater_equal(rank, ask.top_k)) ||
+          (stage == "top_p" && ask.top_p < 1 && ahead >= ask.top_p + p_shift) ||
+          (stage == "min_p" && ask.min_p > 0 &&
+           p[order[rank]] < (ask.min_p + min_p_shift) * p[order[0]]);
       ahead += p[order[rank]];
       if (rank > 0 && cut && !(all_ties && logit == last_kept)) {
-        logit = -kInf;
+        logit = -HUGE_VAL;
       } else {
         last_kept = logit;
       }
@@ -51,7 +54,8 @@ Distribution oracle(std::vector<double> logits, const std::string& stages, bool 
 
 struct Prepared {
   Prepared(const std::vector<float>& values, const std::string& chain, bool all_ties, Ask ask)
-      : spec(make_spec(Dtype::f32, std::ssize(values), 0, true, all_ties, chain)), row(spec, params_of(values, ask), 0) {}
+      : spec(make_spec(Dtype::f32, std::ssize(values), 0, true, all_ties, chain)),
+        row(spec, params_of(values, ask), 0) {}
 
   static SampleParams params_of(const std::vector<float>& values, Ask ask) {
     SampleParams params{};
@@ -94,7 +98,8 @@ struct Prepared {
 };
 
 double total_variation(const Distribution& a, const Distribution& b) {
-  return std::transform_reduce(a.begin(), a.end(), b.begin(), 0.0, std::plus{}, [](double x, double y) { return std::abs(x - y) / 2; });
+  return std::transform_reduce(a.begin(), a.end(), b.begin(), 0.0, std::plus{},
+                               [](double x, double y) { return std::abs(x - y) / 2; });
 }
 
 TEST_CASE("the exact distribution of a draw is within e of float64 for every order of the stages") {
@@ -105,16 +110,22 @@ TEST_CASE("the exact distribution of a draw is within e of float64 for every ord
     const std::string chain = stages[0] + "," + stages[1] + "," + stages[2] + "," + stages[3];
     const auto vocab = random.one_of<std::size_t>({5, 60, 60, 300, 300, 2100});
     const auto kind = random.one_of<std::size_t>({0, 1, 2, 5, 9, 13});
-    const std::vector<float> values = varied_rows(1, vocab, random.one_of({Dtype::f32, Dtype::bf16}), random, kind).values();
-    const Ask ask{random.one_of({0.3F, 1.0F, 2.5F, 9.0F}), random.one_of({0, 0, 3, 40}), random.one_of({1.0F, 0.33F, 0.77F, 0.97F}), random.one_of({0.0F, 0.0F, 0.01F, 0.3F})};
+    const std::vector<float> values =
+        varied_rows(1, vocab, random.one_of({Dtype::f32, Dtype::bf16}), random, kind).values();
+    const Ask ask{random.one_of({0.3F, 1.0F, 2.5F, 9.0F}), random.one_of({0, 0, 3, 40}),
+                  random.one_of({1.0F, 0.33F, 0.77F, 0.97F}),
+                  random.one_of({0.0F, 0.0F, 0.01F, 0.3F})};
     const bool all_ties = random.below(2) == 0;
-    const bool unfiltered = (ask.top_k == 0 || std::cmp_greater_equal(ask.top_k, vocab)) && ask.top_p == 1 && ask.min_p == 0;
+    const bool unfiltered = (ask.top_k == 0 || std::cmp_greater_equal(ask.top_k, vocab)) &&
+                            ask.top_p == 1 && ask.min_p == 0;
     const Distribution ours = Prepared(values, chain, all_ties, ask).distribution(unfiltered);
 
     const double e = 1e-6 + static_cast<double>(vocab) * 0x1p-40;
     double distance = 1;
     for (const double shift : {0.0, -e, e}) {
-      distance = std::min(distance, total_variation(ours, oracle({values.begin(), values.end()}, chain, all_ties, ask, shift, -shift)));
+      distance =
+          std::min(distance, total_variation(ours, oracle({values.begin(), values.end()}, chain,
+                                                          all_ties, ask, shift, -shift)));
     }
     CAPTURE(trial, chain, vocab, kind, all_ties, ask.temperature, ask.top_k, ask.top_p, ask.min_p);
     CHECK(distance <= e);
@@ -127,10 +138,12 @@ TEST_CASE("the extreme random values give no masked or weightless token") {
   values[1] = values[2998] = -200;
   values[1500] = 1;
   values[1501] = 2;
-  for (const Ask ask : {Ask{}, Ask{.top_k = 2000}, Ask{.top_p = 0.99999994F}, Ask{.min_p = 1e-45F}}) {
+  for (const Ask ask :
+       {Ask{}, Ask{.top_k = 2000}, Ask{.top_p = 0.99999994F}, Ask{.min_p = 1e-45F}}) {
     Prepared prepared(values, "hf", false, ask);
     std::set<u32> drawn;
-    for (const u64 low : {0ULL, ~0ULL}) drawn.insert({prepared.row.draw({low, 0}), prepared.row.draw({low, ~0ULL})});
+    for (const u64 low : {0ULL, ~0ULL})
+      drawn.insert({prepared.row.draw({low, 0}), prepared.row.draw({low, ~0ULL})});
     CHECK(drawn == std::set<u32>{1500, 1501});
   }
 }
@@ -165,8 +178,11 @@ TEST_CASE("the same values give the same tokens in every dtype and rounding mode
 // Deterministic tokens are released behaviour. A change to these values breaks users.
 ON_EVERY_ROUTE(golden, "deterministic tokens are the golden ones") {
   const Logits recorded = Logits::read(kRecording);
-  CHECK(sample(route, recorded, args_of({.temperature = 0.8F, .top_k = 50, .top_p = 0.9F, .seed = 1})).tokens == Ids{7999, 197, 2109, 657, 260, 9647, 2501, 277});
-  CHECK(sample(route, recorded, args_of({.temperature = 1.5F, .seed = 2, .position = 3})).tokens == Ids{9795, 15697, 2109, 339, 407, 314, 25692, 277});
+  CHECK(
+      sample(route, recorded, args_of({.temperature = 0.8F, .top_k = 50, .top_p = 0.9F, .seed = 1}))
+          .tokens == Ids{7999, 197, 2109, 657, 260, 9647, 2501, 277});
+  CHECK(sample(route, recorded, args_of({.temperature = 1.5F, .seed = 2, .position = 3})).tokens ==
+        Ids{9795, 15697, 2109, 339, 407, 314, 25692, 277});
 
   Random random(2026);
   Ids all;
@@ -175,9 +191,11 @@ ON_EVERY_ROUTE(golden, "deterministic tokens are the golden ones") {
     const VariedParameters parameters(8 * kRowKinds, 9001, random);
     SampleArgs args = parameters.args();
     args.draws = 8;
-    std::ranges::copy(sample(route, logits, spec_of(logits, chain), args).tokens, std::back_inserter(all));
+    std::ranges::copy(sample(route, logits, spec_of(logits, chain), args).tokens,
+                      std::back_inserter(all));
   }
-  CHECK(cache::Digest::of({reinterpret_cast<const char*>(all.data()), all.size() * sizeof all[0]}).hex() == "1471a283dc16166095bf21423c0daf06");
+  CHECK(cache::Digest::of({reinterpret_cast<const char*>(all.data()), all.size() * sizeof all[0]})
+            .hex() == "1471a283dc16166095bf21423c0daf06");
 }
 
 }  // namespace

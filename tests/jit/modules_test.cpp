@@ -26,26 +26,34 @@ TEST_CASE("the sampler compiles for sm_80, sm_90 and sm_100") {
 }
 
 TEST_CASE("dtype, vocab, k and determinism each change the machine code") {
-  const std::vector<Spec> specs{make_spec(Dtype::bf16, 4096, 50, true, false, "hf"), make_spec(Dtype::f16, 4096, 50, true, false, "hf"),
-                                make_spec(Dtype::bf16, 4104, 50, true, false, "hf"), make_spec(Dtype::bf16, 4096, 0, true, false, "hf"),
-                                make_spec(Dtype::bf16, 4096, 500, true, false, "hf"), make_spec(Dtype::bf16, 4096, 50, false, false, "hf"),
+  const std::vector<Spec> specs{make_spec(Dtype::bf16, 4096, 50, true, false, "hf"),
+                                make_spec(Dtype::f16, 4096, 50, true, false, "hf"),
+                                make_spec(Dtype::bf16, 4104, 50, true, false, "hf"),
+                                make_spec(Dtype::bf16, 4096, 0, true, false, "hf"),
+                                make_spec(Dtype::bf16, 4096, 500, true, false, "hf"),
+                                make_spec(Dtype::bf16, 4096, 50, false, false, "hf"),
                                 make_spec(Dtype::bf16, 4096, 50, true, false, "hf")};
   const Site site;
   const driver::Nvrtc compiler(site.settings.nvrtc);
   std::vector<std::string> cubins(specs.size());
-  tools::parallel_for(specs.size(), [&](std::size_t i) { cubins[i] = jit::Recipe(specs[i], 90, {}).compile(compiler); });
+  tools::parallel_for(specs.size(), [&](std::size_t i) {
+    cubins[i] = jit::Recipe(specs[i], 90, {}).compile(compiler);
+  });
   CHECK((cubins.front() == cubins.back()));  // So a difference is the spec's doing.
   CHECK(std::set(cubins.begin(), cubins.end()).size() == specs.size() - 1);
 }
 
 TEST_CASE("the key covers the spec, every source file, the options, the architecture and NVRTC") {
   std::vector<std::string> keys;
-  const auto add = [&](const Spec& spec, int arch = 90, const jit::Ingredients& ingredients = {}, int nvrtc = 13000) {
+  const auto add = [&](const Spec& spec, int arch = 90, const jit::Ingredients& ingredients = {},
+                       int nvrtc = 13000) {
     keys.push_back(jit::Recipe(spec, arch, ingredients).address(nvrtc).key.hex());
   };
   const Spec spec = spec_with(1000);
-  for (const Spec& other : {spec, spec_with(1001), spec_with(1000, 5), make_spec(Dtype::f16, 1000, 0, true, false, "hf"),
-                            make_spec(Dtype::bf16, 1000, 0, false, false, "hf"), make_spec(Dtype::bf16, 1000, 0, true, true, "hf"),
+  for (const Spec& other : {spec, spec_with(1001), spec_with(1000, 5),
+                            make_spec(Dtype::f16, 1000, 0, true, false, "hf"),
+                            make_spec(Dtype::bf16, 1000, 0, false, false, "hf"),
+                            make_spec(Dtype::bf16, 1000, 0, true, true, "hf"),
                             make_spec(Dtype::bf16, 1000, 0, true, false, "vllm")}) {
     add(other);
   }
@@ -107,7 +115,8 @@ TEST_CASE("many threads that ask for two specs cause two compiles") {
 TEST_CASE("a failed compile gives NVRTC's log, is counted, and is not remembered") {
   const Site site;
   jit::Modules modules = site.modules(tiny_kernel("no_such_name();"));
-  CHECK_REFUSES(modules.get(spec_with(10), {90}), "sample.cu(3): error: identifier \"no_such_name\" is undefined");
+  CHECK_REFUSES(modules.get(spec_with(10), {90}),
+                "sample.cu(3): error: identifier \"no_such_name\" is undefined");
   CHECK_REFUSES(modules.get(spec_with(10), {90}), "no_such_name");
   CHECK_REFUSES(modules.get(spec_with(10), {999}), "cannot compile for sm_999; it knows sm_80");
   CHECK(modules.counters().failed == 3);
@@ -123,7 +132,8 @@ TEST_CASE("a truncated, altered, emptied or swapped entry is rebuilt and counted
   altered[good.size() / 2] ^= 1;
   const Site other;
   other.modules().get(spec_with(11), {90});
-  for (const std::string& bad : {good.substr(0, good.size() - 1), altered, std::string(), read_file(other.entries()[0])}) {
+  for (const std::string& bad :
+       {good.substr(0, good.size() - 1), altered, std::string(), read_file(other.entries()[0])}) {
     write_file(path, bad);
     jit::Modules modules = site.modules();
     CHECK(modules.get(spec_with(10), {90}).origin == Origin::built);
@@ -144,7 +154,9 @@ TEST_CASE("without a usable cache folder there is one warning, and modules stay 
 }
 
 TEST_CASE("a driver that is older than NVRTC is refused with both versions and the remedy") {
-  CHECK_REFUSES(jit::check_driver_runs(13000, 12040), "the driver runs CUDA 12.4 and cannot load what NVRTC 13.0 compiles; upgrade the driver");
+  CHECK_REFUSES(
+      jit::check_driver_runs(13000, 12040),
+      "the driver runs CUDA 12.4 and cannot load what NVRTC 13.0 compiles; upgrade the driver");
   CHECK_NOTHROW(jit::check_driver_runs(12090, 12000));
   CHECK_REFUSES(Site().modules().get(spec_with(10), {90, 11080}), "CUDA 11.8");
 }

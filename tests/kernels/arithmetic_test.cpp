@@ -14,7 +14,8 @@ TEST_CASE("Philox gives the known answers of the Random123 library") {
     return std::vector<u64>{bits.low & ~0U, bits.low >> 32, bits.high & ~0U, bits.high >> 32};
   };
   CHECK(words({0, 0}, 0) == std::vector<u64>{0x6627e8d5, 0xe169c58d, 0xbc57ac4c, 0x9b00dbd8});
-  CHECK(words({~0ULL, ~0ULL}, ~0ULL) == std::vector<u64>{0x408f276d, 0x41c83b0e, 0xa20bc7c6, 0x6d5451fd});
+  CHECK(words({~0ULL, ~0ULL}, ~0ULL) ==
+        std::vector<u64>{0x408f276d, 0x41c83b0e, 0xa20bc7c6, 0x6d5451fd});
   CHECK(words({0x85a308d3243f6a88, 0x0370734413198a2e}, 0x299f31d0a4093822) ==
         std::vector<u64>{0xd16cfe09, 0x94fdcceb, 0x5001e420, 0x24126ea1});
 }
@@ -31,8 +32,10 @@ TEST_CASE("the portable exp2 and log are within two parts in ten million") {
   for (int i = 0; i < 500000; ++i) {
     const float a = -32 * random.uniform();
     const float b = 2 * random.uniform();
-    exp_error = std::max(exp_error, std::abs(PortableExp2::of_product(a, b) / std::exp2(double{a} * b) - 1));
-    const float x = i % 2 == 0 ? float_of(1 + static_cast<u32>(random.below(0x3f7fffff))) : 0.5F + random.uniform() / 2;
+    exp_error = std::max(exp_error,
+                         std::abs(PortableExp2::of_product(a, b) / std::exp2(double{a} * b) - 1));
+    const float x = i % 2 == 0 ? float_of(1 + static_cast<u32>(random.below(0x3f7fffff)))
+                               : 0.5F + random.uniform() / 2;
     if (x < 1) log_error = std::max(log_error, std::abs(portable_log(x) / std::log(double{x}) - 1));
   }
   CHECK(exp_error < 2e-7);

@@ -23,7 +23,8 @@ std::vector<std::string> disagreements(const std::vector<Trial>& trials) {
   tools::parallel_for(trials.size(), [&](std::size_t i) {
     const Trial& trial = trials[i];
     Random random(trial.seed);
-    const Logits logits = varied_rows(trial.rows, trial.vocab, kDtypes[trial.variant % 3], random, trial.seed * trial.rows);
+    const Logits logits = varied_rows(trial.rows, trial.vocab, kDtypes[trial.variant % 3], random,
+                                      trial.seed * trial.rows);
     const VariedParameters parameters(trial.rows, trial.vocab, random);
     sampling_rt::Spec spec = spec_of(logits, kPresets[trial.variant % 5], trial.variant % 4 == 3);
     spec.k = std::array{64, 1024, 0}[trial.variant / 3 % 3];
@@ -35,11 +36,16 @@ std::vector<std::string> disagreements(const std::vector<Trial>& trials) {
       const std::lock_guard lock(mutex);
       for (std::size_t at = 0; at < drawn.tokens.size() && found.size() < 20; ++at) {
         const std::size_t row = at / static_cast<std::size_t>(trial.draws);
-        if (drawn.tokens[at] == expected.tokens[at] && drawn.status[row] == expected.status[row]) continue;
+        if (drawn.tokens[at] == expected.tokens[at] && drawn.status[row] == expected.status[row])
+          continue;
         found.push_back((Catch::ReusableStringStream()
-                         << spec.to_json() << " seed " << trial.seed << " row " << row << " kind " << (trial.seed * trial.rows + row) % kRowKinds << " blocks " << route.blocks_per_row << " T "
-                         << parameters.temperatures[row] << " k " << parameters.top_ks[row] << " p " << parameters.top_ps[row]
-                         << " min_p " << parameters.min_ps[row] << ": " << drawn.tokens[at] << ", not " << expected.tokens[at] << "\n").str());
+                         << spec.to_json() << " seed " << trial.seed << " row " << row << " kind "
+                         << (trial.seed * trial.rows + row) % kRowKinds << " blocks "
+                         << route.blocks_per_row << " T " << parameters.temperatures[row] << " k "
+                         << parameters.top_ks[row] << " p " << parameters.top_ps[row] << " min_p "
+                         << parameters.min_ps[row] << ": " << drawn.tokens[at] << ", not "
+                         << expected.tokens[at] << "\n")
+                            .str());
       }
     }
   });
@@ -58,7 +64,8 @@ TEST_CASE("gpu: every route gives the CPU's token at vocabularies from 1 to 2^22
   std::vector<Trial> trials;
   for (std::uint64_t seed = 0; seed < 4; ++seed) {
     std::size_t variant = 0;
-    for (const std::size_t vocab : {151936U, 4194304U, 128256U, 262144U, 1U, 32000U, 111U, 7U, 1024U, 262208U, 50257U, 1310720U, 4097U, 201088U, 1310721U}) {
+    for (const std::size_t vocab : {151936U, 4194304U, 128256U, 262144U, 1U, 32000U, 111U, 7U,
+                                    1024U, 262208U, 50257U, 1310720U, 4097U, 201088U, 1310721U}) {
       trials.push_back({vocab, vocab > 1000000 ? 8U : 150U, variant++, seed, 4});
     }
   }
@@ -72,7 +79,8 @@ TEST_CASE("gpu: every route gives the CPU's token on a few rows of each kind", "
 
 void check_audits(Route route, bool deterministic, std::int64_t draws) {
   const std::vector<float> recorded = Logits::read(kRecording).values();
-  const std::array asks{Ask{.temperature = 0.8F, .top_k = 50, .top_p = 0.9F, .min_p = 0.02F}, Ask{.temperature = 1.3F, .top_p = 0.95F}, Ask{.temperature = 1.1F}};
+  const std::array asks{Ask{.temperature = 0.8F, .top_k = 50, .top_p = 0.9F, .min_p = 0.02F},
+                        Ask{.temperature = 1.3F, .top_p = 0.95F}, Ask{.temperature = 1.1F}};
   std::vector<sampling_rt::AuditReport> reports(kPresets.size() * kDtypes.size() * asks.size());
   tools::parallel_for(reports.size(), [&](std::size_t i) {
     const Logits logits = Logits::of(recorded, 49152, kDtypes[i % 3]);
@@ -92,12 +100,15 @@ void check_audits(Route route, bool deterministic, std::int64_t draws) {
     CHECK(reports[i].passed == 1);
     CHECK(reports[i].conclusive == 1);
     CHECK(reports[i].draws == static_cast<std::uint64_t>(8 * draws));
-    CHECK(reports[i].replay == (deterministic ? SAMPLING_RT_CHECK_PASSED : SAMPLING_RT_CHECK_SKIPPED));
+    CHECK(reports[i].replay ==
+          (deterministic ? SAMPLING_RT_CHECK_PASSED : SAMPLING_RT_CHECK_SKIPPED));
     CHECK(reports[i].per_row_parameters == reports[i].replay);
   }
 }
 
-TEST_CASE("cpu: the audit passes on recorded logits in every preset and dtype") { check_audits(kCpu, true, 300); }
+TEST_CASE("cpu: the audit passes on recorded logits in every preset and dtype") {
+  check_audits(kCpu, true, 300);
+}
 
 TEST_CASE("gpu: the audit passes on 1800000 draws in every preset and dtype", "[gpu]") {
   require_gpu();
@@ -125,7 +136,8 @@ ON_EVERY_ROUTE(audit_varied, "the audit passes on rows and parameters of every k
     args.tokens = tokens.data();
     args.blocks_per_row = route.blocks_per_row;
     const sampling_rt::AuditReport report = runtime().kernel(spec, route.device).audit(args);
-    CAPTURE(deterministic, report.violations, report.p_value, report.replay, report.per_row_parameters);
+    CAPTURE(deterministic, report.violations, report.p_value, report.replay,
+            report.per_row_parameters);
     CHECK(report.passed == 1);
   }
 }

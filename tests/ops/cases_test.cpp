@@ -16,7 +16,8 @@ Logits row_of(const std::vector<float>& values, std::size_t copies = 1) {
   return Logits::of(rows, std::ssize(values), Dtype::f32);
 }
 
-Set kept(Route route, const std::vector<float>& values, Ask ask, const char* chain = "hf", bool all_ties = false) {
+Set kept(Route route, const std::vector<float>& values, Ask ask, const char* chain = "hf",
+         bool all_ties = false) {
   const Logits logits = row_of(values);
   ask.draws = 2000;
   return sample(route, logits, spec_of(logits, chain, all_ties), args_of(ask)).support();
@@ -107,11 +108,13 @@ ON_EVERY_ROUTE(sticky_marks, "a flagged row shows in the counters without a stat
   CHECK(status_after({1, 2, -kInf, kInf}) == 0);
   CHECK(status_after({1, 2, 3, kNan}) == SAMPLING_RT_ROW_NAN);
   CHECK(status_after({1, 2, 3, 4}) == SAMPLING_RT_ROW_NAN);
-  CHECK(status_after({-kInf, -kInf, -kInf, -kInf}) == (SAMPLING_RT_ROW_NAN | SAMPLING_RT_ROW_EMPTY));
+  CHECK(status_after({-kInf, -kInf, -kInf, -kInf}) ==
+        (SAMPLING_RT_ROW_NAN | SAMPLING_RT_ROW_EMPTY));
 }
 
 ON_EVERY_ROUTE(views, "padding and alignment change nothing") {
-  for (const auto& [vocab, stride, dtype] : {std::tuple{1000U, 1024U, Dtype::f32}, {50257U, 50304U, Dtype::bf16}}) {
+  for (const auto& [vocab, stride, dtype] :
+       {std::tuple{1000U, 1024U, Dtype::f32}, {50257U, 50304U, Dtype::bf16}}) {
     Random random(vocab);
     const Logits dense = varied_rows(kRowKinds, vocab, dtype, random);
     const VariedParameters parameters(kRowKinds, vocab, random);
@@ -119,7 +122,8 @@ ON_EVERY_ROUTE(views, "padding and alignment change nothing") {
     for (const std::size_t row_stride : {stride, stride + 1}) {
       Logits padded = Logits::of(std::vector(kRowKinds * row_stride, kInf), dense.vocab, dtype);
       for (std::int64_t row = 0; row < dense.rows; ++row) {
-        std::memcpy(&padded.data[static_cast<std::size_t>(row) * row_stride * size_of(dtype)], dense.row(row), dense.row_bytes());
+        std::memcpy(&padded.data[static_cast<std::size_t>(row) * row_stride * size_of(dtype)],
+                    dense.row(row), dense.row_bytes());
       }
       SampleArgs args = parameters.args();
       args.batch = dense.rows;
@@ -136,7 +140,8 @@ ON_EVERY_ROUTE(neighbours, "with its own seed a request keeps its token in any b
   const VariedParameters parameters(kRows, 50257, random);
   const Ids together = sample(route, logits, parameters.args()).tokens;
   for (std::size_t first = 0; first < kRows; ++first) {
-    SampleArgs args = parameters.args(first);  // Each row is in turn first, alone, or beside others.
+    SampleArgs args =
+        parameters.args(first);  // Each row is in turn first, alone, or beside others.
     args.logits = logits.row(static_cast<std::int64_t>(first));
     args.batch = static_cast<std::int64_t>(std::min(first % 3 * 2 + 1, kRows - first));
     const auto from = together.begin() + static_cast<std::ptrdiff_t>(first);
@@ -146,7 +151,8 @@ ON_EVERY_ROUTE(neighbours, "with its own seed a request keeps its token in any b
 
 ON_EVERY_ROUTE(seeds, "one seed stands for mixed seeds and draws stand for positions") {
   const Logits logits = row_of(std::vector(1000, 0.0F), 6);
-  const Ids three_each = sample(route, logits, args_of({.draws = 3, .seed = 9, .position = 40})).tokens;
+  const Ids three_each =
+      sample(route, logits, args_of({.draws = 3, .seed = 9, .position = 40})).tokens;
   CHECK(Set(three_each.begin(), three_each.end()).size() >= 16);
   CHECK(sampling_rt_row_seed(9, 0) == 9);
 
@@ -158,7 +164,8 @@ ON_EVERY_ROUTE(seeds, "one seed stands for mixed seeds and draws stand for posit
     for (const auto& given : {per_row(seeds.data()), sampling_rt::single(seeds.data())}) {
       args.seeds = given;
       const Ids tokens = sample(route, logits, args).tokens;
-      for (std::size_t row = 0; row < 6; ++row) CHECK(tokens[row] == three_each[3 * row + static_cast<std::size_t>(position - 40)]);
+      for (std::size_t row = 0; row < 6; ++row)
+        CHECK(tokens[row] == three_each[3 * row + static_cast<std::size_t>(position - 40)]);
     }
   }
 }

@@ -56,7 +56,8 @@ struct Batch {
     args.draws = static_cast<std::int64_t>(positions);
     const Ids by_row = sample(kCpu, logits, args).tokens;
     Ids by_position(by_row.size());
-    for (std::size_t i = 0; i < by_row.size(); ++i) by_position[i % positions * kRows + i / positions] = by_row[i];
+    for (std::size_t i = 0; i < by_row.size(); ++i)
+      by_position[i % positions * kRows + i / positions] = by_row[i];
     return by_position;
   }
 };
@@ -69,13 +70,15 @@ TEST_CASE("gpu: a graph replayed as the position advances gives the eager tokens
   const tools::Stream stream;
   const DeviceMemory position(sizeof(std::uint64_t));
   const DeviceMemory tokens = on_device(Ids(Batch::kRows, -1));
-  for (const auto mode : {CU_STREAM_CAPTURE_MODE_GLOBAL, CU_STREAM_CAPTURE_MODE_THREAD_LOCAL, CU_STREAM_CAPTURE_MODE_RELAXED}) {
+  for (const auto mode : {CU_STREAM_CAPTURE_MODE_GLOBAL, CU_STREAM_CAPTURE_MODE_THREAD_LOCAL,
+                          CU_STREAM_CAPTURE_MODE_RELAXED}) {
     for (const Route route : routes) {
       SampleArgs args = batch.args(tokens.get<std::int32_t>());
       args.positions = sampling_rt::single(position.get<std::uint64_t>());
       args.blocks_per_row = route.blocks_per_row;
       const sampling_rt::Runtime fresh;  // So that the kernel is even loaded during the capture.
-      const tools::Graph graph(stream, [&] { fresh.kernel(spec_of(batch.logits)).sample(args, stream.get()); }, mode);
+      const tools::Graph graph(
+          stream, [&] { fresh.kernel(spec_of(batch.logits)).sample(args, stream.get()); }, mode);
       Ids replayed;
       for (std::uint64_t step = 0; step < kSteps; ++step) {
         position.upload(&step, sizeof step);
@@ -119,7 +122,8 @@ TEST_CASE("gpu: rows 2^31 elements apart behind a misaligned pointer are read ri
   const Batch batch;
   const std::size_t row_bytes = batch.logits.row_bytes();
   const DeviceMemory rows((2 * kStride + 1) * 2 + row_bytes);
-  for (std::size_t row = 0; row < 3; ++row) rows.upload(&batch.logits.data[row * row_bytes], row_bytes, (row * kStride + 1) * 2);
+  for (std::size_t row = 0; row < 3; ++row)
+    rows.upload(&batch.logits.data[row * row_bytes], row_bytes, (row * kStride + 1) * 2);
   Ids expected = batch.expected();
   expected.resize(3);
   for (const Route route : routes) {
@@ -172,9 +176,10 @@ TEST_CASE("gpu: a device or a route that is not there is refused", "[gpu]") {
   require_gpu();
   const sampling_rt::Spec spec(SAMPLING_RT_F32, 4, 1);
   SampleArgs args;
-  for (const std::int64_t blocks : {-1, 3, 32}) {
+  for (const std::int64_t blocks : {-1, 3, 16}) {
     args.blocks_per_row = blocks;
-    CHECK_REFUSES(runtime().kernel(spec).sample(args), "blocks_per_row is " + std::to_string(blocks));
+    CHECK_REFUSES(runtime().kernel(spec).sample(args),
+                  "blocks_per_row is " + std::to_string(blocks));
   }
   CHECK_REFUSES(runtime().kernel(spec, 1000), "device is 1000");
   SRT_CUDA(cuCtxSetCurrent, nullptr);
@@ -184,7 +189,7 @@ TEST_CASE("gpu: a device or a route that is not there is refused", "[gpu]") {
 TEST_CASE("a launch plan is a power of two that the GPU allows and that shrinks with the batch") {
   for (const std::int64_t vocab : {1, 4096, 32000, 151936, 1 << 22}) {
     const Spec spec = make_spec(Dtype::bf16, vocab, 50, true, false, "hf");
-    for (const ops::Capacity capacity : {ops::Capacity{108, 1}, {132, 16}, {20, 8}}) {
+    for (const ops::Capacity capacity : {ops::Capacity{108, 1}, {132, 8}, {20, 8}}) {
       u32 previous = capacity.largest_cluster;
       for (u32 outputs = 1; outputs < 2000; ++outputs) {
         const u32 blocks = ops::plan_blocks_per_row(spec, outputs, capacity);
@@ -192,7 +197,8 @@ TEST_CASE("a launch plan is a power of two that the GPU allows and that shrinks 
         previous = blocks;
       }
       CHECK(previous == 1);
-      CHECK((ops::plan_blocks_per_row(spec, 1, capacity) > 1) == (vocab > 4096 && capacity.largest_cluster > 1));
+      CHECK((ops::plan_blocks_per_row(spec, 1, capacity) > 1) ==
+            (vocab > 4096 && capacity.largest_cluster > 1));
     }
   }
 }

@@ -31,41 +31,51 @@ TEST_CASE("orders that mean the same have one canonical chain") {
 }
 
 TEST_CASE("a chain with an unknown or repeated stage is refused") {
-  for (const char* text : {"", "top_q", "top_k,", "hf,top_k"}) CHECK_REFUSES(Chain(text), "hf, vllm, joint");
+  for (const char* text : {"", "top_q", "top_k,", "hf,top_k"})
+    CHECK_REFUSES(Chain(text), "hf, vllm, joint");
   CHECK_REFUSES(Chain("top_k,top_k"), "top_k only once");
   CHECK_REFUSES(Chain("\x1b[2J\n"), R"("\u001b[2J\n")");
 }
 
 TEST_CASE("k is rounded to its bucket, and to 0 where top-k cannot be on") {
-  const auto bucket = [](std::int64_t k, const char* chain = "hf") { return make_spec(Dtype::f32, 32000, k, true, false, chain).k; };
-  CHECK(std::vector{bucket(0), bucket(1), bucket(64), bucket(65), bucket(31999), bucket(32000)} == std::vector<u32>{0, 64, 64, 1024, 1024, 0});
+  const auto bucket = [](std::int64_t k, const char* chain = "hf") {
+    return make_spec(Dtype::f32, 32000, k, true, false, chain).k;
+  };
+  CHECK(std::vector{bucket(0), bucket(1), bucket(64), bucket(65), bucket(31999), bucket(32000)} ==
+        std::vector<u32>{0, 64, 64, 1024, 1024, 0});
   CHECK(bucket(50, "top_p") == 0);
   CHECK_REFUSES(bucket(-1), "k is -1");
 }
 
 TEST_CASE("a spec's JSON is canonical") {
-  CHECK(one_line(to_json(make_spec(Dtype::bf16, 151936, 50, false, true, "top_k,temperature,top_p,min_p"))) ==
-        R"({"op":"sample","dtype":"bf16","vocab":151936,"k":64,"deterministic":false,"chain":"hf","ties":"all"})");
+  CHECK(
+      one_line(to_json(
+          make_spec(Dtype::bf16, 151936, 50, false, true, "top_k,temperature,top_p,min_p"))) ==
+      R"({"op":"sample","dtype":"bf16","vocab":151936,"k":64,"deterministic":false,"chain":"hf","ties":"all"})");
   CHECK_FALSE(make_spec(Dtype::f32, 9, 0, true, true, "temperature,min_p").all_ties);
 }
 
 TEST_CASE("the vocabulary is from 1 to 2^22") {
   for (const std::int64_t vocab : {0L, -5L, (1L << 22) + 1, (1L << 32) + 7}) {
-    CHECK_REFUSES(make_spec(Dtype::f32, vocab, 0, true, false, "hf"), "vocab is " + std::to_string(vocab));
+    CHECK_REFUSES(make_spec(Dtype::f32, vocab, 0, true, false, "hf"),
+                  "vocab is " + std::to_string(vocab));
   }
 }
 
 TEST_CASE("a block's shared memory fits every GPU at every vocabulary") {
-  for (u32 vocab = kTileTokens; vocab <= 1U << 22; vocab += kTileTokens) REQUIRE(Shape{vocab, 1024}.shared_bytes() <= 99 * 1024);
+  for (u32 vocab = kTileTokens; vocab <= 1U << 22; vocab += kTileTokens)
+    REQUIRE(Shape{vocab, 1024}.shared_bytes() <= 99 * 1024);
 }
 
 TEST_CASE("dtypes and architectures are read as people write them") {
-  for (const char* text : {"bf16", "BF16", "bfloat16", "torch.bfloat16"}) CHECK(parse_dtype(text) == Dtype::bf16);
+  for (const char* text : {"bf16", "BF16", "bfloat16", "torch.bfloat16"})
+    CHECK(parse_dtype(text) == Dtype::bf16);
   for (const char* text : {"sm_90", "sm90", "SM_90", "90", "9.0"}) CHECK(parse_arch(text) == 90);
   CHECK(parse_arch("12.0") == 120);
   CHECK_REFUSES(parse_dtype("int8"), "f32, f16 or bf16");
   CHECK_REFUSES(parse_arch("sm_75"), "sm_80 or newer");
-  for (const char* text : {"", "compute_90", "sm_90a", "sm_99999999999"}) CHECK_REFUSES(parse_arch(text), "such as sm_90");
+  for (const char* text : {"", "compute_90", "sm_90a", "sm_99999999999"})
+    CHECK_REFUSES(parse_arch(text), "such as sm_90");
 }
 
 }  // namespace

@@ -24,9 +24,13 @@ std::string bytes_of(const std::vector<T>& values) {
   return {reinterpret_cast<const char*>(values.data()), values.size() * sizeof(T)};
 }
 
-inline std::string npy(const std::string& descr, const std::string& shape, const std::string& data, bool fortran = false, char version = 1) {
-  const std::string header = "{'descr': '" + descr + "', 'fortran_order': " + (fortran ? "True" : "False") + ", 'shape': " + shape + ", }   \n";
-  return std::string("\x93NUMPY") + version + '\0' + bytes_of(std::vector{header.size()}).substr(0, version == 1 ? 2 : 4) + header + data;
+inline std::string npy(const std::string& descr, const std::string& shape, const std::string& data,
+                       bool fortran = false, char version = 1) {
+  const std::string header = "{'descr': '" + descr +
+                             "', 'fortran_order': " + (fortran ? "True" : "False") +
+                             ", 'shape': " + shape + ", }   \n";
+  return std::string("\x93NUMPY") + version + '\0' +
+         bytes_of(std::vector{header.size()}).substr(0, version == 1 ? 2 : 4) + header + data;
 }
 
 inline std::string safetensors(const std::string& header, const std::string& data) {
@@ -51,7 +55,8 @@ inline Words files_under(const std::string& folder, const std::string& extension
 /// The command line of sampling-rt. `environment` is arguments for env(1).
 inline Words cli_command(const Words& arguments, Words environment = {}) {
   environment.insert(environment.begin(), "env");
-  environment.push_back(std::filesystem::read_symlink("/proc/self/exe").replace_filename("sampling-rt"));
+  environment.push_back(
+      std::filesystem::read_symlink("/proc/self/exe").replace_filename("sampling-rt"));
   environment.insert(environment.end(), arguments.begin(), arguments.end());
   return environment;
 }

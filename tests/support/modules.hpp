@@ -10,12 +10,17 @@ inline jit::Ingredients tiny_kernel(const std::string& statement = "") {
   jit::Ingredients ingredients;
   for (driver::SourceFile& file : ingredients.sources) {
     if (file.name != "sample.cu") continue;
-    file.text = "#include \"config.hpp\"\nextern \"C\" __global__ void tiny(unsigned* out) {\n*out = srt::Config::kVocab;" + statement + "}\n";
+    file.text =
+        "#include \"config.hpp\"\nextern \"C\" __global__ void tiny(unsigned* out) {\n*out = "
+        "srt::Config::kVocab;" +
+        statement + "}\n";
   }
   return ingredients;
 }
 
-inline Spec spec_with(std::int64_t vocab, std::int64_t k = 0) { return make_spec(Dtype::bf16, vocab, k, true, false, "hf"); }
+inline Spec spec_with(std::int64_t vocab, std::int64_t k = 0) {
+  return make_spec(Dtype::bf16, vocab, k, true, false, "hf");
+}
 
 /// A cache folder and a log file that several runtimes can share, as processes would.
 struct Site {

@@ -25,20 +25,39 @@ void fill(std::span<float> row, std::size_t kind, Random& random) {
   };
   fill_peaked(row, kind == 13 ? row.size() / 16 + 1 : row.size(), random);
   switch (kind) {
-    case 1: return each([&](float) { return random.bell(); });
-    case 2: return each([&](float) { return random.one_of({0.0F, -0.0F}); });
-    case 3: std::ranges::sort(row); return;
-    case 4: std::ranges::sort(row, std::greater{}); return;
-    case 5: return each([&](float) { return static_cast<float>(random.below(8)); });
-    case 6: return each([&](float value) { return random.below(row.size() / 20 + 2) == 0 ? value : -kInf; });
-    case 7: return some(random.one_of<std::size_t>({2, 1000}), random.one_of({kNan, -kNan}));
-    case 8: return some(random.one_of<std::size_t>({3, row.size() / 3 + 1}), kInf);
-    case 9: return each([](float value) { return value - 100; });
-    case 10: return each([&](float) { return (2 * random.uniform() - 1) * 3.4e38F; });
-    case 11: return each([](float value) { return value * 1e-41F; });
-    case 12: return each([&](float value) { return std::ldexp(value, static_cast<int>(random.below(240)) - 130); });
-    case 14: return each([&](float) { return 1 + random.uniform() * 1e-6F; });
-    default: return;
+    case 1:
+      return each([&](float) { return random.bell(); });
+    case 2:
+      return each([&](float) { return random.one_of({0.0F, -0.0F}); });
+    case 3:
+      std::ranges::sort(row);
+      return;
+    case 4:
+      std::ranges::sort(row, std::greater{});
+      return;
+    case 5:
+      return each([&](float) { return static_cast<float>(random.below(8)); });
+    case 6:
+      return each(
+          [&](float value) { return random.below(row.size() / 20 + 2) == 0 ? value : -kInf; });
+    case 7:
+      return some(random.one_of<std::size_t>({2, 1000}), random.one_of({kNan, -kNan}));
+    case 8:
+      return some(random.one_of<std::size_t>({3, row.size() / 3 + 1}), kInf);
+    case 9:
+      return each([](float value) { return value - 100; });
+    case 10:
+      return each([&](float) { return (2 * random.uniform() - 1) * 3.4e38F; });
+    case 11:
+      return each([](float value) { return value * 1e-41F; });
+    case 12:
+      return each([&](float value) {
+        return std::ldexp(value, static_cast<int>(random.below(240)) - 130);
+      });
+    case 14:
+      return each([&](float) { return 1 + random.uniform() * 1e-6F; });
+    default:
+      return;
   }
 }
 
@@ -46,11 +65,13 @@ void fill(std::span<float> row, std::size_t kind, Random& random) {
 
 float Random::bell() {
   const std::uint64_t four = bits();
-  const std::uint64_t sum = (four & 0xffff) + (four >> 16 & 0xffff) + (four >> 32 & 0xffff) + (four >> 48);
+  const std::uint64_t sum =
+      (four & 0xffff) + (four >> 16 & 0xffff) + (four >> 32 & 0xffff) + (four >> 48);
   return (static_cast<float>(sum) - 131070) / 37837;
 }
 
-Logits varied_rows(std::size_t rows, std::size_t vocab, Dtype dtype, Random& random, std::size_t first_kind) {
+Logits varied_rows(std::size_t rows, std::size_t vocab, Dtype dtype, Random& random,
+                   std::size_t first_kind) {
   std::vector<float> values(rows * vocab);
   for (std::size_t row = 0; row < rows; ++row) {
     fill(std::span(values).subspan(row * vocab, vocab), (first_kind + row) % kRowKinds, random);
@@ -60,17 +81,22 @@ Logits varied_rows(std::size_t rows, std::size_t vocab, Dtype dtype, Random& ran
 
 Logits peaked_rows(std::size_t rows, std::size_t vocab, Dtype dtype, Random& random) {
   std::vector<float> values(rows * vocab);
-  for (std::size_t row = 0; row < rows; ++row) fill_peaked(std::span(values).subspan(row * vocab, vocab), vocab, random);
+  for (std::size_t row = 0; row < rows; ++row)
+    fill_peaked(std::span(values).subspan(row * vocab, vocab), vocab, random);
   return Logits::of(values, static_cast<std::int64_t>(vocab), dtype);
 }
 
 VariedParameters::VariedParameters(std::size_t rows, std::size_t vocab, Random& random) {
   const auto all = static_cast<std::int32_t>(vocab);
   for (std::size_t row = 0; row < rows; ++row) {
-    temperatures.push_back(random.one_of({1.0F, 1.0F, 0.7F, 0.7F, 1.5F, 0.05F, 8.0F, 0.0F, 1e-30F, 1e37F}));
-    top_ks.push_back(random.one_of({0, 0, 0, 0, 0, -1, 1, 2, 50, 64, 65, 300, 1024, 1536, 5000, all / 2, all - 1, all}));
-    top_ps.push_back(random.one_of({1.0F, 1.0F, 1.0F, 1.0F, 0.95F, 0.9F, 0.5F, 0.1F, 0.999F, 0.99999994F, 1e-20F}));
-    min_ps.push_back(random.one_of({0.0F, 0.0F, 0.0F, 0.0F, 0.0F, 0.0F, 0.05F, 0.5F, 1e-4F, 1e-42F, 1.0F}));
+    temperatures.push_back(
+        random.one_of({1.0F, 1.0F, 0.7F, 0.7F, 1.5F, 0.05F, 8.0F, 0.0F, 1e-30F, 1e37F}));
+    top_ks.push_back(random.one_of(
+        {0, 0, 0, 0, 0, -1, 1, 2, 50, 64, 65, 300, 1024, 1536, 5000, all / 2, all - 1, all}));
+    top_ps.push_back(random.one_of(
+        {1.0F, 1.0F, 1.0F, 1.0F, 0.95F, 0.9F, 0.5F, 0.1F, 0.999F, 0.99999994F, 1e-20F}));
+    min_ps.push_back(
+        random.one_of({0.0F, 0.0F, 0.0F, 0.0F, 0.0F, 0.0F, 0.05F, 0.5F, 1e-4F, 1e-42F, 1.0F}));
     seeds.push_back(random.bits());
     positions.push_back(static_cast<std::int64_t>(random.below(std::size_t{1} << 40)));
   }

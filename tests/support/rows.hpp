@@ -37,7 +37,8 @@ constexpr std::size_t kRowKinds = 15;
 /// Row r is of kind (first_kind + r) % kRowKinds: peaked, flat, equal, sorted either way, plateaus,
 /// mostly masked, with NaN, with +inf, far from zero, huge, subnormal, of every magnitude, peaked
 /// at the first indices, and within one part in a million.
-Logits varied_rows(std::size_t rows, std::size_t vocab, Dtype dtype, Random& random, std::size_t first_kind = 0);
+Logits varied_rows(std::size_t rows, std::size_t vocab, Dtype dtype, Random& random,
+                   std::size_t first_kind = 0);
 
 Logits peaked_rows(std::size_t rows, std::size_t vocab, Dtype dtype, Random& random);
 

@@ -16,20 +16,14 @@ const driver::Context& require_gpu() {
   } catch (const Error& error) {
     if (environment("SAMPLING_RT_REQUIRE_GPU") == "1") throw;
     // Catch2 2 cannot skip a test, so CTest is told by this line.
-    std::cout << "SKIPPED: " << error.what() << std::endl;
+    std::cout << "SKIPPED: " << error.what() << '\n' << std::flush;
     std::_Exit(77);
   }
 }
 
 std::vector<Route> gpu_routes() {
   if (require_gpu().device().arch < 90) return {{0, 1}};
-  std::vector<Route> routes{{0, 1}, {0, 2}, {0, 4}, {0, 8}};
-  SampleArgs widest;  // No rows, so nothing is launched. Only some GPUs have clusters of 16.
-  widest.blocks_per_row = 16;
-  if (sampling_rt_sample(runtime().kernel({SAMPLING_RT_F32, 4, 1}).get(), &widest, nullptr) == SAMPLING_RT_OK) {
-    routes.push_back({0, 16});
-  }
-  return routes;
+  return {{0, 1}, {0, 2}, {0, 4}, {0, 8}};
 }
 
 const sampling_rt::Runtime& runtime() {

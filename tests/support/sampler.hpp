@@ -67,13 +67,13 @@ SampleArgs args_of(const Ask& ask);
 }  // namespace srt::test
 
 /// Defines a test of `route` twice: once for the CPU, and once for every route on the GPU.
-#define ON_EVERY_ROUTE(function, name)                      \
-  void function(::srt::test::Route route);                  \
-  TEST_CASE("cpu: " name) { function(::srt::test::kCpu); }  \
-  TEST_CASE("gpu: " name, "[gpu]") {                        \
-    for (const auto route : ::srt::test::gpu_routes()) {    \
-      CAPTURE(route.blocks_per_row);                        \
-      function(route);                                      \
-    }                                                       \
-  }                                                         \
+#define ON_EVERY_ROUTE(function, name)                     \
+  void function(::srt::test::Route route);                 \
+  TEST_CASE("cpu: " name) { function(::srt::test::kCpu); } \
+  TEST_CASE("gpu: " name, "[gpu]") {                       \
+    for (const auto route : ::srt::test::gpu_routes()) {   \
+      CAPTURE(route.blocks_per_row);                       \
+      function(route);                                     \
+    }                                                      \
+  }                                                        \
   void function(::srt::test::Route route)

@@ -8,10 +8,15 @@ namespace {
 const Words kNoGpu{"CUDA_VISIBLE_DEVICES="};
 
 TEST_CASE("sample prints the library's tokens, as text and as JSON") {
-  const Words flags{"sample", kRecording, "--temperature", "1.2", "--top-k", "50", "--top-p", "0.9", "--min-p", "0.01",
-                    "--chain", "vllm", "--ties", "all", "--seed", "18446744073709551615", "--draws", "02", "--device", "cpu"};
+  const Words flags{"sample",  kRecording, "--temperature", "1.2",
+                    "--top-k", "50",       "--top-p",       "0.9",
+                    "--min-p", "0.01",     "--chain",       "vllm",
+                    "--ties",  "all",      "--seed",        "18446744073709551615",
+                    "--draws", "02",       "--device",      "cpu"};
   const Logits logits = Logits::read(kRecording);
-  const Ids ids = sample(kCpu, logits, spec_of(logits, "vllm", true), args_of({1.2F, 50, 0.9F, 0.01F, 2, ~0ULL})).tokens;
+  const Ids ids = sample(kCpu, logits, spec_of(logits, "vllm", true),
+                         args_of({1.2F, 50, 0.9F, 0.01F, 2, ~0ULL}))
+                      .tokens;
   std::string text;
   std::vector<Ids> rows;
   for (std::size_t i = 0; i < ids.size(); i += 2) {
@@ -31,12 +36,16 @@ TEST_CASE("sample prints the library's tokens, as text and as JSON") {
 
 TEST_CASE("sample says which device it took, what it rounded, and which rows are bad") {
   const TemporaryFolder folder;
-  const std::string path = write_file(folder / "x.npy", npy("<f8", "(2, 2)", bytes_of(std::vector<double>{kNan, 1, -kInf, -kInf})));
+  const std::string path = write_file(
+      folder / "x.npy",
+      npy("<f8", "(2, 2)", bytes_of(std::vector<double>{kNan, 1, -HUGE_VAL, -HUGE_VAL})));
   const tools::Finished run = cli({"sample", path, "--json"}, kNoGpu);
   CHECK(run.status == 0);
   CHECK(Json::parse(run.out)["tokens"] == Json::parse("[[1], [0]]"));
   CHECK(Json::parse(run.out)["status"] == Json(Ids{SAMPLING_RT_ROW_NAN, SAMPLING_RT_ROW_EMPTY}));
-  for (const char* part : {"device: cpu, because", "rounded to float32", "have NaN", "nothing to choose"}) CHECK_HAS(run.err, part);
+  for (const char* part :
+       {"device: cpu, because", "rounded to float32", "have NaN", "nothing to choose"})
+    CHECK_HAS(run.err, part);
 
   const tools::Finished asked = cli({"sample", path, "--device", "cuda"}, kNoGpu);
   CHECK(asked.status == 1);
@@ -89,8 +98,11 @@ TEST_CASE("audit passes its own draws and fails a greedy sampler's") {
 
   const TemporaryFolder folder;
   const auto greedy = [&](std::int64_t draws) {
-    const Ids ids = sample(kCpu, Logits::read(kRecording), args_of({.temperature = 0, .draws = draws})).tokens;
-    return cli(audit + Words{"--tokens", write_file(folder / "t.npy", npy("<i4", "(8, " + std::to_string(draws) + ")", bytes_of(ids)))});
+    const Ids ids =
+        sample(kCpu, Logits::read(kRecording), args_of({.temperature = 0, .draws = draws})).tokens;
+    return cli(audit + Words{"--tokens", write_file(folder / "t.npy",
+                                                    npy("<i4", "(8, " + std::to_string(draws) + ")",
+                                                        bytes_of(ids)))});
   };
   CHECK(greedy(100).status == 1);
   const tools::Finished few = greedy(1);
@@ -101,45 +113,59 @@ TEST_CASE("audit passes its own draws and fails a greedy sampler's") {
 
 TEST_CASE("prewarm builds once, then reuses, and logs both") {
   const TemporaryFolder folder;
-  const Words prewarm{"prewarm", "--dtype", "BF16", "--vocab", "1000", "--k", "0,20,50", "--arch", "sm_90", "--json"};
-  const Words environment{"XDG_CACHE_HOME=" + folder.path(), "SAMPLING_RT_CACHE_DIR=", "SAMPLING_RT_LOG_FILE=" + (folder / "log"), "CUDA_VISIBLE_DEVICES="};
+  const Words prewarm{"prewarm", "--dtype", "BF16",   "--vocab", "1000",
+                      "--k",     "0,20,50", "--arch", "sm_90",   "--json"};
+  const Words environment{"XDG_CACHE_HOME=" + folder.path(),
+                          "SAMPLING_RT_CACHE_DIR=", "SAMPLING_RT_LOG_FILE=" + (folder / "log"),
+                          "CUDA_VISIBLE_DEVICES="};
   const tools::Finished first = cli(prewarm, environment);
   CHECK(Json::parse(first.out)["built"] == 2);
   CHECK_FALSE(has(first.err, "[sampling_rt]"));
 
-  const tools::Finished second = cli(prewarm + Words{"--cache-dir", folder / "sampling_rt"},
-                                     environment + Words{"SAMPLING_RT_CACHE_DIR=" + (folder / "other"), "SAMPLING_RT_LOG_LEVEL=info"});
+  const tools::Finished second =
+      cli(prewarm + Words{"--cache-dir", folder / "sampling_rt"},
+          environment +
+              Words{"SAMPLING_RT_CACHE_DIR=" + (folder / "other"), "SAMPLING_RT_LOG_LEVEL=info"});
   const Json result = Json::parse(second.out);
-  CHECK((result["built"] == 0 && result["reused"] == 2 && result["failed"] == 0 && result["modules"].size() == 2));
+  CHECK((result["built"] == 0 && result["reused"] == 2 && result["failed"] == 0 &&
+         result["modules"].size() == 2));
   CHECK_HAS(second.err, "[sampling_rt] info: reused sample bf16 vocab=1000 k=64");
   CHECK(read_lines(folder / "log").size() == 4);
 
-  const tools::Finished unknown = cli({"prewarm", "--dtype", "f32", "--vocab", "5", "--arch", "sm_999", "--json"}, environment);
+  const tools::Finished unknown =
+      cli({"prewarm", "--dtype", "f32", "--vocab", "5", "--arch", "sm_999", "--json"}, environment);
   CHECK(unknown.status == 1);
   CHECK(Json::parse(unknown.out)["failed"] == 1);
 }
 
 TEST_CASE("a setting that cannot be honoured is an error") {
   CHECK_HAS(cli({"doctor"}, {"SAMPLING_RT_LOG_LEVEL=loud"}).err, "log_level is \"loud\"");
-  CHECK_HAS(cli({"doctor"}, {"SAMPLING_RT_LOG_FILE=README.md/log"}).err, "cannot open the log file");
+  CHECK_HAS(cli({"doctor"}, {"SAMPLING_RT_LOG_FILE=README.md/log"}).err,
+            "cannot open the log file");
 }
 
 TEST_CASE("doctor gives the remedy for what is missing") {
-  const Words broken = kNoGpu + Words{"SAMPLING_RT_NVRTC=./no-such-library.so", "SAMPLING_RT_CACHE_DIR=README.md/cache"};
+  const Words broken = kNoGpu + Words{"SAMPLING_RT_NVRTC=./no-such-library.so",
+                                      "SAMPLING_RT_CACHE_DIR=README.md/cache"};
   const std::string text = cli({"doctor"}, broken).out;
-  for (const char* part : {"NVIDIA driver", "pip install nvidia-cuda-nvrtc", "not a writable folder", "the CPU only, and cannot prewarm"}) CHECK_HAS(text, part);
+  for (const char* part : {"NVIDIA driver", "pip install nvidia-cuda-nvrtc",
+                           "not a writable folder", "the CPU only, and cannot prewarm"})
+    CHECK_HAS(text, part);
   const TemporaryFolder folder;
   const Json healthy = Json::parse(cli({"doctor", "--json", "--cache-dir", folder / "new"}).out);
-  CHECK((healthy["nvrtc"]["ok"] == true && healthy["can_prewarm"] == true && healthy["cache"]["path"] == folder / "new"));
+  CHECK((healthy["nvrtc"]["ok"] == true && healthy["can_prewarm"] == true &&
+         healthy["cache"]["path"] == folder / "new"));
 }
 
 TEST_CASE("gpu: a first process builds, and a second reuses and gives the same tokens", "[gpu]") {
   require_gpu();
   const TemporaryFolder folder;
-  const Words flags{"sample", kRecording, "--top-p", "0.95", "--draws", "50", "--json", "--cache-dir", folder.path()};
+  const Words flags{"sample", kRecording, "--top-p",     "0.95",       "--draws",
+                    "50",     "--json",   "--cache-dir", folder.path()};
   const Json first = Json::parse(cli(flags).out);
   const Json second = Json::parse(cli(flags).out);
-  CHECK((first["device"] == "cuda:0" && first["built"] == 1 && second["built"] == 0 && second["reused"] == 1));
+  CHECK((first["device"] == "cuda:0" && first["built"] == 1 && second["built"] == 0 &&
+         second["reused"] == 1));
   CHECK(first["tokens"] == second["tokens"]);
   CHECK(first["tokens"] == Json::parse(cli(flags + Words{"--device", "cpu"}).out)["tokens"]);
 }

@@ -29,21 +29,29 @@ TEST_CASE("files that NumPy and safetensors saved are read alike") {
 
 TEST_CASE("a header is read however Python would spell it") {
   const std::string header = "{\"shape\":(2L,3L),\r\n \"fortran_order\":False,\"descr\":\"=f4\"}";
-  CHECK(read(std::string("\x93NUMPY\1\0", 8) + static_cast<char>(header.size()) + '\0' + header + bytes_of(kSix)).rows == 2);
+  CHECK(read(std::string("\x93NUMPY\1\0", 8) + static_cast<char>(header.size()) + '\0' + header +
+             bytes_of(kSix))
+            .rows == 2);
   CHECK(read(npy("<f4", "(0, 5)", "")).rows == 0);
   CHECK(read(npy("<f4", "(0, 3, 5)", "", true)).rows == 0);
 }
 
 TEST_CASE("every truncation of a file is refused as one") {
-  for (const std::string& whole : {npy("<f4", "(2, 3)", bytes_of(kSix)), safetensors(R"({"x":{"dtype":"F32","shape":[6],"data_offsets":[0,24]}})", bytes_of(kSix))}) {
+  for (const std::string& whole :
+       {npy("<f4", "(2, 3)", bytes_of(kSix)),
+        safetensors(R"({"x":{"dtype":"F32","shape":[6],"data_offsets":[0,24]}})",
+                    bytes_of(kSix))}) {
     CHECK(read(whole).values() == kSix);
-    for (std::size_t size = 1; size < whole.size(); ++size) CHECK_REFUSES(read(whole.substr(0, size)), "truncated");
+    for (std::size_t size = 1; size < whole.size(); ++size)
+      CHECK_REFUSES(read(whole.substr(0, size)), "truncated");
   }
 }
 
 TEST_CASE("a file that is not logits is refused with the cause") {
   const std::string six = bytes_of(kSix);
-  const auto tensor = [&](const std::string& fields) { return safetensors(R"({"x":{)" + fields + "}}", six); };
+  const auto tensor = [&](const std::string& fields) {
+    return safetensors(R"({"x":{)" + fields + "}}", six);
+  };
   const std::vector<std::pair<std::string, const char*>> files{
       {"", "empty"},
       {"just some text", "not a .npy or .safetensors file"},
@@ -57,7 +65,8 @@ TEST_CASE("a file that is not logits is refused with the cause") {
       {npy("<f4", "(6, 0)", six), "the vocab, is 0"},
       {npy("<f4", "(0, 4194305)", six), "the vocab, is 4194305"},
       {npy("<f4", "(-2, 3)", six), "not a whole number"},
-      {npy("<f4", "(1000000000, 151936)", six), "claims 607744000000000 bytes of data and holds 24"},
+      {npy("<f4", "(1000000000, 151936)", six),
+       "claims 607744000000000 bytes of data and holds 24"},
       {npy("<f4", "(4294967296, 4294967296, 6)", six), "claims at least"},
       {npy("<f4", "(6,)", six, false, 4), "version is 4"},
       {npy("<f8", "(1,)", bytes_of(std::vector{1e300})), "too large for float32"},
@@ -69,7 +78,9 @@ TEST_CASE("a file that is not logits is refused with the cause") {
       {tensor(R"("dtype":"F8_E4M3","shape":[24],"data_offsets":[0,24])"), "F8_E4M3"},
       {tensor(R"("dtype":"F32","shape":[-6],"data_offsets":[0,24])"), "shape is not"},
       {tensor(R"("dtype":"F32","shape":[7],"data_offsets":[0,24])"), "do not span"},
-      {tensor(R"("dtype":"F32","shape":[6],"data_offsets":[18446744073709551500,18446744073709551524])"), "truncated"},
+      {tensor(
+           R"("dtype":"F32","shape":[6],"data_offsets":[18446744073709551500,18446744073709551524])"),
+       "truncated"},
       {safetensors(R"({"a":{},"b":{}})", ""), R"(no tensor called "logits", only "a, b")"},
   };
   for (const auto& file : files) CHECK_REFUSES(read(file.first), file.second);
@@ -79,8 +90,10 @@ TEST_CASE("a file that is not logits is refused with the cause") {
 
 TEST_CASE("tokens are one for each row, or have a last dimension of draws") {
   const TemporaryFolder folder;
-  const auto tokens = [&](const char* logits_shape, const char* descr, const char* shape, const std::string& data) {
-    return tools::Tokens::read(write_file(folder / "tokens", npy(descr, shape, data)), read(npy("<f4", logits_shape, bytes_of(kSix))));
+  const auto tokens = [&](const char* logits_shape, const char* descr, const char* shape,
+                          const std::string& data) {
+    return tools::Tokens::read(write_file(folder / "tokens", npy(descr, shape, data)),
+                               read(npy("<f4", logits_shape, bytes_of(kSix))));
   };
   const std::string four = bytes_of(std::vector<std::int16_t>{1, -1, 2, 0});
   CHECK(tokens("(2, 3)", "<i2", "(2, 2)", four).ids == std::vector<std::int64_t>{1, -1, 2, 0});
@@ -94,9 +107,11 @@ TEST_CASE("tokens are one for each row, or have a last dimension of draws") {
 }
 
 TEST_CASE("values round to the nearest 16-bit float, and to even at a tie") {
-  CHECK(Logits::of(Floats{1 + 0x1p-11F, 1 + 0x3p-11F, 65519, 65520, 0x1.8p-24F, -2047.9F}, 6, Dtype::f16).values() ==
-        Floats{1, 1 + 0x1p-9F, 65504, kInf, 0x1p-23F, -2048});
-  CHECK(Logits::of(Floats{1 + 0x1p-8F, 1 + 0x3p-8F, -kInf}, 3, Dtype::bf16).values() == Floats{1, 1 + 0x1p-6F, -kInf});
+  CHECK(Logits::of(Floats{1 + 0x1p-11F, 1 + 0x3p-11F, 65519, 65520, 0x1.8p-24F, -2047.9F}, 6,
+                   Dtype::f16)
+            .values() == Floats{1, 1 + 0x1p-9F, 65504, kInf, 0x1p-23F, -2048});
+  CHECK(Logits::of(Floats{1 + 0x1p-8F, 1 + 0x3p-8F, -kInf}, 3, Dtype::bf16).values() ==
+        Floats{1, 1 + 0x1p-6F, -kInf});
 }
 
 }  // namespace

@@ -26,7 +26,7 @@ sampling_rt::SampleArgs with_scalars(const Parameters& parameters) {
 }
 
 template <class T>
-driver::DeviceMemory per_row(const Work& work, std::int64_t rows, T Parameters::*field) {
+driver::DeviceMemory per_row(const Work& work, std::int64_t rows, T Parameters::* field) {
   std::vector<T> values;
   for (std::int64_t row = 0; row < rows; ++row) values.push_back(parameters_of(work, row).*field);
   return {values.data(), values.size() * sizeof(T)};
@@ -37,10 +37,12 @@ driver::DeviceMemory per_row(const Work& work, std::int64_t rows, T Parameters::
 void check(const sampling_rt::Runtime& runtime, const sampling_rt::Spec& spec, const Cell& cell,
            const std::vector<std::int32_t>& tokens) {
   const auto wrong = [&](std::int64_t row) {
-    return std::runtime_error(fmt::format("{} gave the wrong token {} for row {} at batch {}: {}", cell.work.name,
-                                          tokens[static_cast<std::size_t>(row)], row, cell.batch, spec.to_json()));
+    return std::runtime_error(fmt::format("{} gave the wrong token {} for row {} at batch {}: {}",
+                                          cell.work.name, tokens[static_cast<std::size_t>(row)],
+                                          row, cell.batch, spec.to_json()));
   };
-  const auto stray = std::ranges::find_if(tokens, [&](auto id) { return id < 0 || id >= spec.vocab; });
+  const auto stray =
+      std::ranges::find_if(tokens, [&](auto id) { return id < 0 || id >= spec.vocab; });
   if (stray != tokens.end()) throw wrong(stray - tokens.begin());
 
   const sampling_rt::Kernel cpu = runtime.kernel(spec, SAMPLING_RT_DEVICE_CPU);
@@ -55,7 +57,9 @@ void check(const sampling_rt::Runtime& runtime, const sampling_rt::Spec& spec, c
     args.seed = sampling_rt_row_seed(kSeed, static_cast<std::uint64_t>(row % cell.batch));
     args.position = static_cast<std::uint64_t>(row / cell.batch);
     if (cell.deterministic) cpu.sample(args);
-    if (cell.deterministic ? token != tokens[at] : sampling_rt::audit_tokens(spec, args).violations != 0) throw wrong(row);
+    if (cell.deterministic ? token != tokens[at]
+                           : sampling_rt::audit_tokens(spec, args).violations != 0)
+      throw wrong(row);
   });
 }
 

@@ -46,7 +46,8 @@ double free_bytes() {
 double disk_hit_in_new_processes(const std::string& cache_dir, int ordinal) {
   std::vector<double> times(5);
   for (double& time : times) {
-    const tools::Finished child = tools::run({"/proc/self/exe", "--device", std::to_string(ordinal), "--time-disk-hit", cache_dir});
+    const tools::Finished child = tools::run(
+        {"/proc/self/exe", "--device", std::to_string(ordinal), "--time-disk-hit", cache_dir});
     if (child.status != 0) throw std::runtime_error("timing a disk hit failed: " + child.err);
     time = std::stod(child.out);
   }
@@ -77,10 +78,12 @@ std::vector<Cost> measure_host_costs(const Timer& timer, int ordinal) {
 
   args.batch = 8;
   std::vector<double> extra(101);
-  for (double& time : extra) time = per_launch(timer, launch) - per_launch(timer, [&] { timer.launch_bare(); });
+  for (double& time : extra)
+    time = per_launch(timer, launch) - per_launch(timer, [&] { timer.launch_bare(); });
   return {{"host time per launch, over a bare one", median(extra), 1, "us"},
           {"cold compile", runtime.stats().compile_seconds, 4, "s"},
-          {"disk hit to a launchable kernel", disk_hit_in_new_processes(cache.path(), ordinal), 5, "ms"},
+          {"disk hit to a launchable kernel", disk_hit_in_new_processes(cache.path(), ordinal), 5,
+           "ms"},
           {"device memory taken by launches", bytes_taken, 0, "bytes"}};
 }
 
@@ -91,7 +94,8 @@ double time_disk_hit(const std::string& cache_dir) {
     runtime = runtime_in(cache_dir);
     static_cast<void>(runtime->kernel(usual_spec(), SAMPLING_RT_DEVICE_CURRENT, &info));
   });
-  if (info.origin != SAMPLING_RT_ORIGIN_DISK) throw std::runtime_error("the module was not on disk");
+  if (info.origin != SAMPLING_RT_ORIGIN_DISK)
+    throw std::runtime_error("the module was not on disk");
   return 1e3 * seconds;
 }
 

@@ -39,7 +39,8 @@ std::vector<float> model_like_rows(std::int64_t vocab) {
     std::iota(places.begin(), places.end(), 0);
     std::ranges::shuffle(places, random);
     for (std::size_t rank = 1; rank <= std::min(kHead, row.size()); ++rank) {
-      row[places[rank - 1]] = 10 + steepness * std::log(kHead / static_cast<float>(rank)) + noise(random);
+      row[places[rank - 1]] =
+          10 + steepness * std::log(kHead / static_cast<float>(rank)) + noise(random);
     }
   });
   return values;
@@ -47,18 +48,20 @@ std::vector<float> model_like_rows(std::int64_t vocab) {
 
 std::vector<float> rows_of(Rows kind, const std::vector<float>& model, std::int64_t vocab) {
   std::vector<float> values = model;
-  for_each_row(values, vocab, [&](std::span<float> row, std::size_t index, std::mt19937_64& random) {
-    if (kind == Rows::flat) fill_normal(row, 1, random);
-    if (kind == Rows::equal) std::ranges::fill(row, 1.5F);
-    if (kind == Rows::sorted) std::ranges::sort(row);
-    if (kind == Rows::sorted && index % 2 == 0) std::ranges::reverse(row);
-  });
+  for_each_row(values, vocab,
+               [&](std::span<float> row, std::size_t index, std::mt19937_64& random) {
+                 if (kind == Rows::flat) fill_normal(row, 1, random);
+                 if (kind == Rows::equal) std::ranges::fill(row, 1.5F);
+                 if (kind == Rows::sorted) std::ranges::sort(row);
+                 if (kind == Rows::sorted && index % 2 == 0) std::ranges::reverse(row);
+               });
   return values;
 }
 
 std::int64_t calls_for(std::size_t bytes_per_call) {
   constexpr std::size_t kTotalBytes = 160'000'000;
-  return std::clamp<std::int64_t>(static_cast<std::int64_t>(divide_up(kTotalBytes, bytes_per_call)), 4, 256);
+  return std::clamp<std::int64_t>(static_cast<std::int64_t>(divide_up(kTotalBytes, bytes_per_call)),
+                                  4, 256);
 }
 
 DeviceRows::DeviceRows(tools::Logits host, std::int64_t rows)

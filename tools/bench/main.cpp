@@ -28,7 +28,8 @@ struct Options {
 
 std::vector<Work> chosen_work(const std::vector<std::string>& names) {
   std::vector<Work> work = all_work();
-  if (!names.empty()) std::erase_if(work, [&](const Work& one) { return std::ranges::count(names, one.name) == 0; });
+  if (!names.empty())
+    std::erase_if(work, [&](const Work& one) { return std::ranges::count(names, one.name) == 0; });
   return work;
 }
 
@@ -43,17 +44,22 @@ class Benchmark {
       for (const std::int64_t vocab : options_.vocabs) run_on(model_like_rows(vocab), vocab);
     } else {
       const tools::Logits recorded = tools::Logits::read(options_.logits);
-      if (recorded.rows == 0) fail(Fault::invalid_argument, "{} has no rows", in_quotes(options_.logits));
+      if (recorded.rows == 0)
+        fail(Fault::invalid_argument, "{} has no rows", in_quotes(options_.logits));
       prewarm({recorded.vocab});
       run_on(recorded.values(), recorded.vocab);
     }
-    std::ranges::stable_sort(results_, {}, [](const Result& result) { return std::pair{result.work, result.dtype}; });
-    return summarize(results_, options_.kernels_only ? std::vector<Cost>{} : measure_host_costs(timer_, options_.device));
+    std::ranges::stable_sort(
+        results_, {}, [](const Result& result) { return std::pair{result.work, result.dtype}; });
+    return summarize(results_, options_.kernels_only ? std::vector<Cost>{}
+                                                     : measure_host_costs(timer_, options_.device));
   }
 
  private:
   /// Hostile rows are left out, since their time hides what determinism costs.
-  [[nodiscard]] bool compares_modes(const Work& work) const { return !options_.kernels_only && work.rows == Rows::model; }
+  [[nodiscard]] bool compares_modes(const Work& work) const {
+    return !options_.kernels_only && work.rows == Rows::model;
+  }
 
   void prewarm(const std::vector<std::int64_t>& vocabs) {
     std::map<std::string, sampling_rt::Spec> distinct;
@@ -67,8 +73,10 @@ class Benchmark {
         }
       }
     }
-    const std::vector<std::pair<std::string, sampling_rt::Spec>> specs(distinct.begin(), distinct.end());
-    tools::parallel_for(specs.size(), [&](std::size_t i) { runtime_.prewarm(specs[i].second, arch_name(arch_)); });
+    const std::vector<std::pair<std::string, sampling_rt::Spec>> specs(distinct.begin(),
+                                                                       distinct.end());
+    tools::parallel_for(
+        specs.size(), [&](std::size_t i) { runtime_.prewarm(specs[i].second, arch_name(arch_)); });
   }
 
   void run_on(const std::vector<float>& model, std::int64_t vocab) {
@@ -84,17 +92,22 @@ class Benchmark {
   }
 
   void run_on(tools::Logits logits, Rows kind) {
-    const auto bytes_of_call = [row = logits.row_bytes()](std::int64_t batch) { return static_cast<std::size_t>(batch) * row; };
+    const auto bytes_of_call = [row = logits.row_bytes()](std::int64_t batch) {
+      return static_cast<std::size_t>(batch) * row;
+    };
     std::int64_t most_rows = 0;
-    for (const std::int64_t batch : options_.batches) most_rows = std::max(most_rows, batch * calls_for(bytes_of_call(batch)));
+    for (const std::int64_t batch : options_.batches)
+      most_rows = std::max(most_rows, batch * calls_for(bytes_of_call(batch)));
     const DeviceRows rows(std::move(logits), most_rows);
 
     for (const std::int64_t batch : options_.batches) {
-      const double read = timer_.time_reading(rows.on_device(0), bytes_of_call(batch), calls_for(bytes_of_call(batch)));
+      const double read = timer_.time_reading(rows.on_device(0), bytes_of_call(batch),
+                                              calls_for(bytes_of_call(batch)));
       for (const Work& work : work_) {
         if (work.rows != kind) continue;
         const auto time = [&](bool deterministic) {
-          return measure(runtime_, timer_, {work, rows, batch, deterministic, options_.blocks_per_row});
+          return measure(runtime_, timer_,
+                         {work, rows, batch, deterministic, options_.blocks_per_row});
         };
         results_.push_back({&work, rows.host().dtype, rows.host().vocab, batch, read, time(true),
                             compares_modes(work) ? std::optional(time(false)) : std::nullopt});
@@ -113,14 +126,23 @@ class Benchmark {
 void declare(CLI::App& app, Options& options) {
   std::vector<std::string> names;
   for (const Work& work : all_work()) names.push_back(work.name);
-  app.add_option("--work", options.work, "What to time (default: all)")->delimiter(',')->check(CLI::IsMember(names));
-  app.add_option("--dtype", options.dtypes, "f32, f16 or bf16")->delimiter(',')->capture_default_str();
+  app.add_option("--work", options.work, "What to time (default: all)")
+      ->delimiter(',')
+      ->check(CLI::IsMember(names));
+  app.add_option("--dtype", options.dtypes, "f32, f16 or bf16")
+      ->delimiter(',')
+      ->capture_default_str();
   auto* vocab = app.add_option("--vocab", options.vocabs)->delimiter(',')->capture_default_str();
-  app.add_option("--batch", options.batches)->delimiter(',')->check(CLI::Range(1, 65536))->capture_default_str();
-  app.add_option("--logits", options.logits, "Recorded logits, in place of model-like rows")->excludes(vocab);
+  app.add_option("--batch", options.batches)
+      ->delimiter(',')
+      ->check(CLI::Range(1, 65536))
+      ->capture_default_str();
+  app.add_option("--logits", options.logits, "Recorded logits, in place of model-like rows")
+      ->excludes(vocab);
   app.add_option("--blocks-per-row", options.blocks_per_row, "Force a launch plan");
   app.add_option("--device", options.device, "A GPU's ordinal")->check(CLI::Range(0, 1023));
-  app.add_flag("--kernels-only", options.kernels_only, "Leave out the host costs and the non-deterministic kernels");
+  app.add_flag("--kernels-only", options.kernels_only,
+               "Leave out the host costs and the non-deterministic kernels");
   app.add_option("--json", options.json_path, "Also write the results to this file, as JSON");
   app.add_option("--time-disk-hit", options.disk_hit_cache)->group("");
 }
@@ -136,11 +158,12 @@ int run(const Options& options) {
   if (!options.json_path.empty()) json.open(options.json_path);
   if (!json) fail(Fault::invalid_argument, "cannot write {}", in_quotes(options.json_path));
 
-  nlohmann::ordered_json summary{{"card", context.device().name},
-                                 {"logits", options.logits.empty() ? "model-like" : options.logits}};
+  nlohmann::ordered_json summary{
+      {"card", context.device().name},
+      {"logits", options.logits.empty() ? "model-like" : options.logits}};
   summary.update(Benchmark(options, context.device()).run());
   fmt::print("{}\n\n{}", context.device().name, as_tables(summary));
-  if (json.is_open() && !(json << one_line(summary) << std::endl)) {
+  if (json.is_open() && !(json << one_line(summary) << '\n' << std::flush)) {
     fail(Fault::io_failed, "cannot write {}", in_quotes(options.json_path));
   }
   return summary["met"].get<bool>() ? 0 : tools::kExitFailed;
@@ -151,7 +174,8 @@ int run(const Options& options) {
 
 int main(int argc, char** argv) {
   return srt::tools::exit_status_of("sampling-rt-bench", [&] {
-    CLI::App app("Times sampling against one read of the logits. Exits 1 if a line is missed.", "sampling-rt-bench");
+    CLI::App app("Times sampling against one read of the logits. Exits 1 if a line is missed.",
+                 "sampling-rt-bench");
     srt::bench::Options options;
     srt::bench::declare(app, options);
     const std::optional<int> status = srt::tools::parse(app, argc, argv);

@@ -52,26 +52,33 @@ Json summarize(const std::vector<Result>& results, std::vector<Cost> costs) {
   Json summary{{"cells", Json::array()}, {"lines", verdicts(results)}, {"costs", Json::array()}};
   std::vector<double> determinism;
   for (const Result& result : results) {
-    Json& cell = summary["cells"].emplace_back(Json{{"work", result.work->name},
-                                                    {"dtype", name_of(result.dtype)},
-                                                    {"vocab", result.vocab},
-                                                    {"batch", result.batch},
-                                                    {"read_us", result.read},
-                                                    {"time_us", result.time},
-                                                    {"line_us", result.work->line.at(result.read)}});
+    Json& cell =
+        summary["cells"].emplace_back(Json{{"work", result.work->name},
+                                           {"dtype", name_of(result.dtype)},
+                                           {"vocab", result.vocab},
+                                           {"batch", result.batch},
+                                           {"read_us", result.read},
+                                           {"time_us", result.time},
+                                           {"line_us", result.work->line.at(result.read)}});
     if (result.non_deterministic) {
       cell["non_deterministic_us"] = *result.non_deterministic;
       determinism.push_back(result.time / *result.non_deterministic);
     }
   }
   if (!determinism.empty()) {
-    costs.push_back({"deterministic over non-deterministic", geometric_mean(determinism), kDeterminismLimit, "times"});
+    costs.push_back({"deterministic over non-deterministic", geometric_mean(determinism),
+                     kDeterminismLimit, "times"});
   }
   for (const Cost& cost : costs) {
-    summary["costs"].push_back({{"name", cost.name}, {"value", cost.value}, {"limit", cost.limit}, {"unit", cost.unit}, {"met", cost.value <= cost.limit}});
+    summary["costs"].push_back({{"name", cost.name},
+                                {"value", cost.value},
+                                {"limit", cost.limit},
+                                {"unit", cost.unit},
+                                {"met", cost.value <= cost.limit}});
   }
   const auto all_met = [&](const char* part) {
-    return std::all_of(summary[part].begin(), summary[part].end(), [](const Json& item) { return item["met"].get<bool>(); });
+    return std::all_of(summary[part].begin(), summary[part].end(),
+                       [](const Json& item) { return item["met"].get<bool>(); });
   };
   summary["met"] = all_met("lines") && all_met("costs");
   return summary;
@@ -82,19 +89,24 @@ std::string as_tables(const Json& summary) {
       "| work | dtype | vocab | batch | R, us | time, us | line, us | time / line |\n"
       "|---|---|--:|--:|--:|--:|--:|--:|\n";
   for (const Json& cell : summary["cells"]) {
-    tables += fmt::format("| {:18} | {:4} | {:7} | {:4} | {:6.1f} | {:6.1f} | {:6.1f} | {:.2f} |\n", text(cell["work"]),
-                          text(cell["dtype"]), number(cell["vocab"]), number(cell["batch"]), number(cell["read_us"]), number(cell["time_us"]),
-                          number(cell["line_us"]), number(cell["time_us"]) / number(cell["line_us"]));
+    tables +=
+        fmt::format("| {:18} | {:4} | {:7} | {:4} | {:6.1f} | {:6.1f} | {:6.1f} | {:.2f} |\n",
+                    text(cell["work"]), text(cell["dtype"]), number(cell["vocab"]),
+                    number(cell["batch"]), number(cell["read_us"]), number(cell["time_us"]),
+                    number(cell["line_us"]), number(cell["time_us"]) / number(cell["line_us"]));
   }
-  tables += "\n| work | line, us | time / line, geometric mean | worst cell | |\n|---|---|--:|--:|---|\n";
+  tables +=
+      "\n| work | line, us | time / line, geometric mean | worst cell | |\n|---|---|--:|--:|---|\n";
   for (const Json& line : summary["lines"]) {
-    tables += fmt::format("| {:18} | {:10} | {:.2f} | {:.2f} | {} |\n", text(line["work"]), text(line["line"]),
-                          number(line["geometric_mean"]), number(line["worst"]), verdict(line));
+    tables += fmt::format("| {:18} | {:10} | {:.2f} | {:.2f} | {} |\n", text(line["work"]),
+                          text(line["line"]), number(line["geometric_mean"]), number(line["worst"]),
+                          verdict(line));
   }
   if (!summary["costs"].empty()) tables += "\n| cost | measured | limit | |\n|---|--:|--:|---|\n";
   for (const Json& cost : summary["costs"]) {
-    tables += fmt::format("| {:38} | {:.2f} {} | {} | {} |\n", text(cost["name"]), number(cost["value"]), text(cost["unit"]),
-                          number(cost["limit"]), verdict(cost));
+    tables +=
+        fmt::format("| {:38} | {:.2f} {} | {} | {} |\n", text(cost["name"]), number(cost["value"]),
+                    text(cost["unit"]), number(cost["limit"]), verdict(cost));
   }
   return tables;
 }

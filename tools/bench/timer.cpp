@@ -83,7 +83,8 @@ double Timer::time(std::int64_t calls, const std::function<void(std::int64_t)>& 
 double Timer::time_reading(const char* first, std::size_t bytes, std::int64_t calls) const {
   const auto with = [&](unsigned loads_per_thread) {
     return time(calls, [&](std::int64_t call) {
-      enqueue_read(first + static_cast<std::size_t>(call) * bytes / 16 * 16, bytes, loads_per_thread);
+      enqueue_read(first + static_cast<std::size_t>(call) * bytes / 16 * 16, bytes,
+                   loads_per_thread);
     });
   };
   return std::min(with(1), with(4));  // A small input may be faster spread over more blocks.
@@ -93,8 +94,10 @@ void Timer::launch_bare() const { enqueue_read(nullptr, 0, 1); }
 
 void Timer::enqueue_read(const char* first, std::size_t bytes, unsigned loads_per_thread) const {
   const ReadArguments arguments{first, bytes / 16, eviction_.get()};
-  const auto wanted = divide_up<std::size_t>(arguments.count, std::size_t{kReadThreads} * loads_per_thread);
-  const auto blocks = static_cast<unsigned>(std::clamp<std::size_t>(wanted, 1, std::size_t{4} * multiprocessors_));
+  const auto wanted =
+      divide_up<std::size_t>(arguments.count, std::size_t{kReadThreads} * loads_per_thread);
+  const auto blocks =
+      static_cast<unsigned>(std::clamp<std::size_t>(wanted, 1, std::size_t{4} * multiprocessors_));
   read_.launch({blocks, kReadThreads}, stream_.get(), &arguments);
 }
 

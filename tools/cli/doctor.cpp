@@ -12,7 +12,8 @@ namespace {
 using Json = nlohmann::ordered_json;
 
 /// Prints one part of the system, with those of `fields` that it has.
-void print(std::string_view label, const Json& part, std::initializer_list<std::pair<const char*, const char*>> fields) {
+void print(std::string_view label, const Json& part,
+           std::initializer_list<std::pair<const char*, const char*>> fields) {
   std::string line = fmt::format("{:8}{:9}", label, part["ok"].get<bool>() ? "ok" : "PROBLEM");
   for (const auto& [field, prefix] : fields) {
     if (part.contains(field)) line += prefix + part[field].get<std::string>() + "  ";
@@ -39,11 +40,12 @@ int doctor(const Common& common) {
   print("driver", system["driver"], {{"cuda", "CUDA "}});
   print("nvrtc", system["nvrtc"], {{"version", ""}, {"path", ""}});
   for (const Json& device : devices) {
-    print(fmt::format("cuda:{}", device["ordinal"].get<int>()), device, {{"name", ""}, {"arch", ""}});
+    print(fmt::format("cuda:{}", device["ordinal"].get<int>()), device,
+          {{"name", ""}, {"arch", ""}});
   }
   print("cache", system["cache"], {{"path", ""}});
-  fmt::print("This machine can sample on {}, and {} prewarm a cache.\n", can_use_gpu ? "the GPU and the CPU" : "the CPU only",
-             can_prewarm ? "can" : "cannot");
+  fmt::print("This machine can sample on {}, and {} prewarm a cache.\n",
+             can_use_gpu ? "the GPU and the CPU" : "the CPU only", can_prewarm ? "can" : "cannot");
   return 0;
 }
 

@@ -31,19 +31,24 @@ std::set<int> archs_of(const PrewarmCommand& command) {
 std::map<std::string, sampling_rt::Spec> specs_of(const PrewarmCommand& command) {
   std::vector<sampling_rt::Spec> specs(1);
   const auto multiply = [&](const auto& values, auto set) {
-    if (specs.size() * values.size() > 10000) fail(Fault::invalid_argument, "the lists multiply out to more than 10000 specs");
+    if (specs.size() * values.size() > 10000)
+      fail(Fault::invalid_argument, "the lists multiply out to more than 10000 specs");
     std::vector<sampling_rt::Spec> product;
     for (const sampling_rt::Spec& spec : specs) {
       for (const auto& value : values) set(product.emplace_back(spec), value);
     }
     specs = std::move(product);
   };
-  multiply(command.dtypes, [](auto& spec, const auto& name) { spec.dtype = tools::public_dtype(parse_dtype(name)); });
+  multiply(command.dtypes, [](auto& spec, const auto& name) {
+    spec.dtype = tools::public_dtype(parse_dtype(name));
+  });
   multiply(command.vocabs, [](auto& spec, auto vocab) { spec.vocab = vocab; });
   multiply(command.ks, [](auto& spec, auto k) { spec.k = k; });
   multiply(command.deterministic, [](auto& spec, bool on) { spec.deterministic = on ? 1 : 0; });
   multiply(command.chains, [](auto& spec, const auto& chain) { spec.chain = chain.c_str(); });
-  multiply(command.ties, [](auto& spec, const auto& rule) { spec.ties = rule == "all" ? SAMPLING_RT_TIES_ALL : SAMPLING_RT_TIES_FIRST; });
+  multiply(command.ties, [](auto& spec, const auto& rule) {
+    spec.ties = rule == "all" ? SAMPLING_RT_TIES_ALL : SAMPLING_RT_TIES_FIRST;
+  });
   std::map<std::string, sampling_rt::Spec> distinct;
   for (const sampling_rt::Spec& spec : specs) distinct.emplace(spec.to_json(), spec);
   return distinct;
@@ -70,14 +75,18 @@ int prewarm(const Common& common, const PrewarmCommand& command) {
       module["result"] = "failed";
       module["error"] = error.what();
     }
-    fmt::print(stderr, "{} {} for {} {}\n", module["result"].get<std::string>(), describe_spec(module["spec"]), arch, printable(module.value("error", "")));
+    fmt::print(stderr, "{} {} for {} {}\n", module["result"].get<std::string>(),
+               describe_spec(module["spec"]), arch, printable(module.value("error", "")));
   };
   tools::parallel_for(wanted.size(), warm, command.jobs.value_or(tools::hardware_threads()));
 
   const sampling_rt::Stats stats = runtime.stats();
   const std::uint64_t reused = stats.reused_from_disk + stats.reused_from_memory;
   if (common.json) {
-    fmt::print("{}\n", one_line({{"built", stats.built}, {"reused", reused}, {"failed", stats.failed}, {"modules", modules}}));
+    fmt::print("{}\n", one_line({{"built", stats.built},
+                                 {"reused", reused},
+                                 {"failed", stats.failed},
+                                 {"modules", modules}}));
   } else {
     fmt::print("{} built, {} reused, {} failed\n", stats.built, reused, stats.failed);
   }

@@ -1,4 +1,6 @@
 // sampling-rt sample, and sampling-rt audit.
+#include "ops/sample.hpp"
+
 #include <fmt/ranges.h>
 
 #include <charconv>
@@ -7,7 +9,6 @@
 #include "common/error.hpp"
 #include "common/text.hpp"
 #include "driver/cuda.hpp"
-#include "ops/sample.hpp"
 #include "tools/cli/commands.hpp"
 #include "tools/common/logits.hpp"
 
@@ -42,7 +43,8 @@ Device choose_device(std::string_view text) {
   constexpr std::string_view kPrefix = "cuda:";
   std::int32_t ordinal = -1;
   const char* end = text.data() + text.size();
-  if (!text.starts_with(kPrefix) || std::from_chars(text.data() + kPrefix.size(), end, ordinal).ptr != end || ordinal < 0) {
+  if (!text.starts_with(kPrefix) ||
+      std::from_chars(text.data() + kPrefix.size(), end, ordinal).ptr != end || ordinal < 0) {
     reject("--device", in_quotes(text), "auto, cpu, cuda or cuda:N");
   }
   return {ordinal};
@@ -53,7 +55,8 @@ struct Job {
   explicit Job(const SampleCommand& command)
       : logits(tools::Logits::read(command.logits, command.tensor)),
         spec(logits.spec(std::max<std::int64_t>(command.top_k, 0))) {
-    if (logits.rounded_from_f64) fmt::print(stderr, "note: the float64 logits are rounded to float32\n");
+    if (logits.rounded_from_f64)
+      fmt::print(stderr, "note: the float64 logits are rounded to float32\n");
     spec.chain = command.chain.c_str();
     spec.ties = command.ties == "all" ? SAMPLING_RT_TIES_ALL : SAMPLING_RT_TIES_FIRST;
     spec.deterministic = command.deterministic ? 1 : 0;
@@ -90,12 +93,16 @@ struct Job {
 
 void warn_of_flags(const std::vector<std::uint32_t>& status) {
   for (const auto& [bit, meaning] :
-       {std::pair{SAMPLING_RT_ROW_NAN, "NaN, which is never chosen"}, {SAMPLING_RT_ROW_EMPTY, "nothing to choose, and give token 0"}}) {
-    const auto flagged = [flag = static_cast<std::uint32_t>(bit)](std::uint32_t row) { return (row & flag) != 0; };
+       {std::pair{SAMPLING_RT_ROW_NAN, "NaN, which is never chosen"},
+        {SAMPLING_RT_ROW_EMPTY, "nothing to choose, and give token 0"}}) {
+    const auto flagged = [flag = static_cast<std::uint32_t>(bit)](std::uint32_t row) {
+      return (row & flag) != 0;
+    };
     const auto first = std::ranges::find_if(status, flagged);
     if (first == status.end()) continue;
-    fmt::print(stderr, "warning: {} of {} rows, from row {} on, have {}\n", std::ranges::count_if(status, flagged),
-               status.size(), first - status.begin(), meaning);
+    fmt::print(stderr, "warning: {} of {} rows, from row {} on, have {}\n",
+               std::ranges::count_if(status, flagged), status.size(), first - status.begin(),
+               meaning);
   }
 }
 
@@ -105,7 +112,9 @@ Json modules_of(const sampling_rt::Runtime& runtime) {
 }
 
 const char* name_of(sampling_rt_check check) {
-  return check == SAMPLING_RT_CHECK_SKIPPED ? "skipped" : check == SAMPLING_RT_CHECK_PASSED ? "passed" : "failed";
+  return check == SAMPLING_RT_CHECK_SKIPPED  ? "skipped"
+         : check == SAMPLING_RT_CHECK_PASSED ? "passed"
+                                             : "failed";
 }
 
 Json to_json(const sampling_rt::AuditReport& report) {
@@ -131,9 +140,11 @@ void print(const sampling_rt::AuditReport& report) {
       "  fit to distribution     p <= {:.3g} (fails below 1e-06)\n"
       "  seeded replay           {}\n"
       "  per-row parameters      {}\n",
-      report.passed != 0 ? "passed" : "FAILED", report.passed != 0 && report.conclusive == 0 ? ", but is not conclusive" : "", report.draws,
-      report.out_of_range, report.violations, report.allowed_mean, report.divergences, report.expected_divergences, report.p_value,
-      name_of(report.replay), name_of(report.per_row_parameters));
+      report.passed != 0 ? "passed" : "FAILED",
+      report.passed != 0 && report.conclusive == 0 ? ", but is not conclusive" : "", report.draws,
+      report.out_of_range, report.violations, report.allowed_mean, report.divergences,
+      report.expected_divergences, report.p_value, name_of(report.replay),
+      name_of(report.per_row_parameters));
 }
 
 }  // namespace
@@ -171,15 +182,18 @@ int audit(const Common& common, const SampleCommand& command) {
   if (command.tokens) {
     job.use(tools::Tokens::read(*command.tokens, job.logits));
     if (command.draws && *command.draws != job.tokens.draws) {
-      reject("--draws", *command.draws, fmt::format("{}, as in the file of tokens", job.tokens.draws));
+      reject("--draws", *command.draws,
+             fmt::format("{}, as in the file of tokens", job.tokens.draws));
     }
     if (command.seed || command.device != "auto") {
-      fmt::print(stderr, "note: with --tokens nothing is drawn, so --seed and --device have no effect\n");
+      fmt::print(stderr,
+                 "note: with --tokens nothing is drawn, so --seed and --device have no effect\n");
     }
     report = sampling_rt::audit_tokens(job.spec, job.args);
   } else {
     constexpr std::int64_t kUsualDraws = 100'000;
-    job.make_room_for(command.draws.value_or(divide_up(kUsualDraws, std::max<std::int64_t>(job.logits.rows, 1))));
+    job.make_room_for(
+        command.draws.value_or(divide_up(kUsualDraws, std::max<std::int64_t>(job.logits.rows, 1))));
     const Device device = choose_device(command.device);
     const sampling_rt::Runtime runtime = common.runtime();
     report = runtime.kernel(job.spec, device.number).audit(job.args);
@@ -187,7 +201,8 @@ int audit(const Common& common, const SampleCommand& command) {
     source["device"] = device.name();
   }
   if (report.passed != 0 && report.conclusive == 0) {
-    fmt::print(stderr, "warning: {} draws are too few to tell a greedy sampler from a right one\n", report.draws);
+    fmt::print(stderr, "warning: {} draws are too few to tell a greedy sampler from a right one\n",
+               report.draws);
   }
   if (common.json) {
     Json result = to_json(report);

@@ -48,7 +48,9 @@ std::uint64_t product(std::span<const std::uint64_t> extents) {
 
 Logits Logits::of(std::span<const float> values, std::int64_t vocab, Dtype dtype) {
   const std::int64_t rows = std::ssize(values) / vocab;
-  return {dtype, rows, vocab,
+  return {dtype,
+          rows,
+          vocab,
           dtype == Dtype::f32 ? converted<float>(values, std::identity{})
                               : converted<u16>(values, dtype == Dtype::f16 ? to_f16 : to_bf16),
           {static_cast<std::uint64_t>(rows)}};
@@ -58,24 +60,29 @@ Logits Logits::read(const std::string& path, const std::optional<std::string>& t
   TensorFile file(path, tensor, "logits");
   const ElementType type = file.layout().type;
   if (type.is_integer()) {
-    file.refuse(fmt::format("its dtype is {}, and logits must be float16, bfloat16, float32 or float64", type.name()));
+    file.refuse(fmt::format(
+        "its dtype is {}, and logits must be float16, bfloat16, float32 or float64", type.name()));
   }
   Logits logits;
   logits.row_shape = file.layout().shape;
   const std::uint64_t vocab = logits.row_shape.back();
   logits.row_shape.pop_back();
   if (vocab < 1 || vocab > kMaxVocab) {
-    file.refuse(fmt::format("its last dimension, the vocab, is {}, and must be from 1 to {}", vocab, kMaxVocab));
+    file.refuse(fmt::format("its last dimension, the vocab, is {}, and must be from 1 to {}", vocab,
+                            kMaxVocab));
   }
   logits.vocab = static_cast<std::int64_t>(vocab);
   logits.rows = static_cast<std::int64_t>(product(logits.row_shape));
   logits.data = file.read_elements();
-  if (type.bytes == 2) logits.dtype = type.kind == ElementType::Kind::real ? Dtype::f16 : Dtype::bf16;
+  if (type.bytes == 2)
+    logits.dtype = type.kind == ElementType::Kind::real ? Dtype::f16 : Dtype::bf16;
   logits.rounded_from_f64 = type.bytes == 8;
   if (logits.rounded_from_f64) {
-    const std::span wide(reinterpret_cast<const double*>(logits.data.data()), logits.data.size() / 8);
+    const std::span wide(reinterpret_cast<const double*>(logits.data.data()),
+                         logits.data.size() / 8);
     logits.data = converted<float>(wide, [&](double value) {
-      if (value > kLargestFloat && std::isfinite(value)) file.refuse(fmt::format("the logit {} is too large for float32", value));
+      if (value > kLargestFloat && std::isfinite(value))
+        file.refuse(fmt::format("the logit {} is too large for float32", value));
       return static_cast<float>(value);
     });
   }
@@ -96,13 +103,16 @@ sampling_rt::Spec Logits::spec(std::int64_t k) const { return {public_dtype(dtyp
 Tokens Tokens::read(const std::string& path, const Logits& logits) {
   TensorFile file(path, {}, "tokens");
   const auto& [type, shape, offset, big_endian, fortran_order] = file.layout();
-  if (!type.is_integer()) file.refuse(fmt::format("its dtype is {}, and tokens must be integers", type.name()));
+  if (!type.is_integer())
+    file.refuse(fmt::format("its dtype is {}, and tokens must be integers", type.name()));
 
   const auto rows = static_cast<std::uint64_t>(logits.rows);
   const bool one_each = shape == logits.row_shape || shape == std::vector{rows};
   const std::vector<std::uint64_t> leading(shape.begin(), shape.end() - 1);
-  if (!one_each && ((leading != logits.row_shape && leading != std::vector{rows}) || shape.back() == 0)) {
-    file.refuse(fmt::format("its shape is ({}), and must be ({}) or ({}, draws)", fmt::join(shape, ", "), rows, rows));
+  if (!one_each &&
+      ((leading != logits.row_shape && leading != std::vector{rows}) || shape.back() == 0)) {
+    file.refuse(fmt::format("its shape is ({}), and must be ({}) or ({}, draws)",
+                            fmt::join(shape, ", "), rows, rows));
   }
   Tokens tokens{one_each ? 1 : static_cast<std::int64_t>(shape.back()), {}};
   const std::vector<char> data = file.read_elements();
@@ -117,7 +127,9 @@ Tokens Tokens::read(const std::string& path, const Logits& logits) {
 }
 
 sampling_rt_dtype public_dtype(Dtype dtype) {
-  return dtype == Dtype::f32 ? SAMPLING_RT_F32 : dtype == Dtype::f16 ? SAMPLING_RT_F16 : SAMPLING_RT_BF16;
+  return dtype == Dtype::f32   ? SAMPLING_RT_F32
+         : dtype == Dtype::f16 ? SAMPLING_RT_F16
+                               : SAMPLING_RT_BF16;
 }
 
 }  // namespace srt::tools

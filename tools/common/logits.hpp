@@ -23,7 +23,9 @@ struct Logits {
   /// Every dimension before the last counts rows.
   static Logits read(const std::string& path, const std::optional<std::string>& tensor = {});
 
-  [[nodiscard]] std::size_t row_bytes() const { return static_cast<std::size_t>(vocab) * size_of(dtype); }
+  [[nodiscard]] std::size_t row_bytes() const {
+    return static_cast<std::size_t>(vocab) * size_of(dtype);
+  }
   [[nodiscard]] const char* row(std::int64_t index) const {
     return data.data() + static_cast<std::size_t>(index) * row_bytes();
   }

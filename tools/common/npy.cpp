@@ -32,9 +32,13 @@ class HeaderParser {
   }
 
  private:
-  [[noreturn]] void malformed(const std::string& what) const { file_.refuse("its .npy header has " + what); }
+  [[noreturn]] void malformed(const std::string& what) const {
+    file_.refuse("its .npy header has " + what);
+  }
 
-  void skip_spaces() { rest_.remove_prefix(std::min(rest_.find_first_not_of(" \t\r\n"), rest_.size())); }
+  void skip_spaces() {
+    rest_.remove_prefix(std::min(rest_.find_first_not_of(" \t\r\n"), rest_.size()));
+  }
 
   bool take(std::string_view token) {
     skip_spaces();
@@ -44,7 +48,9 @@ class HeaderParser {
   }
 
   void expect(std::string_view token) {
-    if (!take(token)) malformed(fmt::format("{} where {} belongs", in_quotes(rest_.substr(0, 12)), in_quotes(token)));
+    if (!take(token))
+      malformed(
+          fmt::format("{} where {} belongs", in_quotes(rest_.substr(0, 12)), in_quotes(token)));
   }
 
   template <class Item>
@@ -74,7 +80,8 @@ class HeaderParser {
     std::vector<std::uint64_t> extents;
     expect("(");
     for_each_item(")", [&] {
-      const auto parsed = std::from_chars(rest_.data(), rest_.data() + rest_.size(), extents.emplace_back());
+      const auto parsed =
+          std::from_chars(rest_.data(), rest_.data() + rest_.size(), extents.emplace_back());
       if (parsed.ec != std::errc{}) malformed("an extent that is not a whole number below 2^64");
       rest_.remove_prefix(static_cast<std::size_t>(parsed.ptr - rest_.data()));
       take("L");  // Python 2 wrote long integers so.
@@ -86,15 +93,20 @@ class HeaderParser {
     if (take("[")) file_.refuse("its dtype is structured, and must be a float or an integer");
     const std::string_view text = quoted();
     layout.big_endian = text.starts_with('>');
-    const std::string_view code = text.substr(std::min(text.find_first_not_of("<>|="), text.size()));
+    const std::string_view code =
+        text.substr(std::min(text.find_first_not_of("<>|="), text.size()));
     using enum ElementType::Kind;
-    for (const std::string_view known : {"f2", "f4", "f8", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8"}) {
+    for (const std::string_view known :
+         {"f2", "f4", "f8", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8"}) {
       if (code != known) continue;
-      layout.type = {code[0] == 'f' ? real : code[0] == 'i' ? signed_integer : unsigned_integer,
+      layout.type = {code[0] == 'f'   ? real
+                     : code[0] == 'i' ? signed_integer
+                                      : unsigned_integer,
                      static_cast<std::size_t>(code[1] - '0')};
       return;
     }
-    file_.refuse(fmt::format("its dtype is {}, and must be a float or an integer{}", in_quotes(text),
+    file_.refuse(fmt::format("its dtype is {}, and must be a float or an integer{}",
+                             in_quotes(text),
                              code == "V2" ? "; save bfloat16 in a .safetensors file" : ""));
   }
 
@@ -106,10 +118,12 @@ class HeaderParser {
 
 TensorLayout read_npy_header(TensorFile& file) {
   const std::uint64_t version = file.read_length(kNpyMagic.size(), 1);
-  if (version < 1 || version > 3) file.refuse(fmt::format("its .npy version is {}, and 1 to 3 are known", version));
+  if (version < 1 || version > 3)
+    file.refuse(fmt::format("its .npy version is {}, and 1 to 3 are known", version));
   const std::size_t length_at = kNpyMagic.size() + 2;
   const std::size_t length_bytes = version == 1 ? 2 : 4;
-  const std::string header = file.read_header(length_at + length_bytes, file.read_length(length_at, length_bytes));
+  const std::string header =
+      file.read_header(length_at + length_bytes, file.read_length(length_at, length_bytes));
   TensorLayout layout = HeaderParser(file, header).parse();
   layout.offset = length_at + length_bytes + header.size();
   return layout;

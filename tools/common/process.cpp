@@ -18,11 +18,14 @@ Process::Process(std::vector<std::string> command) {
   posix_spawn_file_actions_t actions;
   ::posix_spawn_file_actions_init(&actions);
   for (const auto& [number, name] : {std::pair{STDOUT_FILENO, "out"}, {STDERR_FILENO, "err"}}) {
-    ::posix_spawn_file_actions_addopen(&actions, number, (output_ / name).c_str(), O_WRONLY | O_CREAT, S_IRUSR | S_IWUSR);
+    ::posix_spawn_file_actions_addopen(&actions, number, (output_ / name).c_str(),
+                                       O_WRONLY | O_CREAT, S_IRUSR | S_IWUSR);
   }
-  const int error = ::posix_spawnp(&id_, arguments[0], &actions, nullptr, arguments.data(), environ);
+  const int error =
+      ::posix_spawnp(&id_, arguments[0], &actions, nullptr, arguments.data(), environ);
   ::posix_spawn_file_actions_destroy(&actions);
-  if (error != 0) throw std::system_error(error, std::generic_category(), "cannot run " + command[0]);
+  if (error != 0)
+    throw std::system_error(error, std::generic_category(), "cannot run " + command[0]);
 }
 
 Process::~Process() {

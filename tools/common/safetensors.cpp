@@ -24,18 +24,20 @@ Json parse(const TensorFile& file, const std::string& text) {
   return header;
 }
 
-const Json& choose(const TensorFile& file, const Json& header, const std::optional<std::string>& name,
-                   std::string_view usual_name) {
+const Json& choose(const TensorFile& file, const Json& header,
+                   const std::optional<std::string>& name, std::string_view usual_name) {
   if (header.empty()) file.refuse("it holds no tensor");
   if (!name && header.size() == 1) return header.front();
   const std::string wanted = name.value_or(std::string(usual_name));
   if (header.contains(wanted)) return header.at(wanted);
   std::string names;
   for (const auto& item : header.items()) names += (names.empty() ? "" : ", ") + item.key();
-  file.refuse(fmt::format("it has no tensor called {}, only {}", in_quotes(wanted), in_quotes(names)));
+  file.refuse(
+      fmt::format("it has no tensor called {}, only {}", in_quotes(wanted), in_quotes(names)));
 }
 
-std::vector<std::uint64_t> whole_numbers(const TensorFile& file, const Json& tensor, const char* field) {
+std::vector<std::uint64_t> whole_numbers(const TensorFile& file, const Json& tensor,
+                                         const char* field) {
   const auto list = tensor.find(field);
   if (list == tensor.end() || !list->is_array() ||
       !std::all_of(list->begin(), list->end(), std::mem_fn(&Json::is_number_unsigned))) {
@@ -57,7 +59,8 @@ ElementType type_of(const TensorFile& file, const Json& tensor) {
   if (dtype == tensor.end() || !dtype->is_string()) file.refuse("its tensor has no dtype");
   const auto name = dtype->get<std::string>();
   if (!types.contains(name)) {
-    file.refuse(fmt::format("its dtype is {}, and must be F16, BF16, F32, F64 or an integer", in_quotes(name)));
+    file.refuse(fmt::format("its dtype is {}, and must be F16, BF16, F32, F64 or an integer",
+                            in_quotes(name)));
   }
   return types.at(name);
 }

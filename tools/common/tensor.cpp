@@ -90,7 +90,8 @@ void TensorFile::refuse(std::string_view cause) const {
 
 std::string TensorFile::read_header(std::uint64_t offset, std::uint64_t bytes) {
   require(offset, bytes, "header");
-  if (bytes > kLongestHeader) refuse(fmt::format("its header has {} bytes, and the limit is 16 MiB", bytes));
+  if (bytes > kLongestHeader)
+    refuse(fmt::format("its header has {} bytes, and the limit is 16 MiB", bytes));
   std::string text(bytes, '\0');
   read(offset, text.data(), bytes);
   return text;

@@ -37,7 +37,8 @@ class TensorFile {
  public:
   /// `name` picks one of several tensors in a .safetensors file. Without it, the only tensor is
   /// taken, or else the one called `usual_name`.
-  TensorFile(const std::string& path, const std::optional<std::string>& name, std::string_view usual_name);
+  TensorFile(const std::string& path, const std::optional<std::string>& name,
+             std::string_view usual_name);
 
   [[nodiscard]] const TensorLayout& layout() const { return layout_; }
 
