@@ -10,16 +10,18 @@ namespace {
 
 constexpr u32 kUnknownToken = ~0U;
 
-/// Reads the row's parameters and clears what later steps count into.
-void prepare(const SampleParams& params, u32 row, u32 draw) {
+/// Starts the row's first tiles on their way, reads its parameters meanwhile, and clears what later
+/// steps count into.
+void prepare(const SampleParams& params, Row row, u32 index, u32 draw) {
   Storage& s = shared();
+  row.prefetch(warp::index());
   s.class_bins[threadIdx.x] = 0;
   if (threadIdx.x < kClasses) s.own_class_top[threadIdx.x] = s.class_top[threadIdx.x] = 0;
   // Three warps, so that the three run side by side.
-  if (threadIdx.x == 0) s.request = request_of(params, row, Config::kOrder, kVocab);
-  if (threadIdx.x == warp::kLanes) s.random = params.random(row, draw);
+  if (threadIdx.x == 0) s.request = request_of(params, index, Config::kOrder, kVocab);
+  if (threadIdx.x == warp::kLanes) s.random = params.random(index, draw);
   if (threadIdx.x == 2 * warp::kLanes) {
-    s.saw_nan = s.hot_count = s.own_candidates = s.bin_size = 0;
+    s.own_saw_nan = s.saw_nan = s.hot_count = s.own_candidates = s.bin_size = 0;
     s.bound = s.first_match = ~0U;
   }
   __syncthreads();
@@ -82,7 +84,10 @@ u32 choose(Row row, const Scan& scan) {
   return draw_from_row(row, scan.top, bound.expected, filters);
 }
 
-void report(const SampleParams& params, u32 row, u32 status) {
+void report(const SampleParams& params, u32 row, float top) {
+  const u32 status = (shared().saw_nan != 0 ? kStatusNan : 0) |
+                     (top == -infinity() ? kStatusEmpty : 0) |
+                     (shared().request.invalid ? kStatusBadParameter : 0);
   if (params.status != nullptr) params.status[row] = status;
   for (u32 bit = 0; status >> bit != 0; ++bit) {
     if ((status >> bit & 1) != 0) params.marks[bit] = 1;
@@ -93,26 +98,20 @@ void report(const SampleParams& params, u32 row, u32 status) {
 
 extern "C" __global__ void __launch_bounds__(kThreads, 2)
     sampling_rt_sample(const __grid_constant__ SampleParams params) {
-  const u32 output = ptx::cluster_index();
+  const u32 output = cluster::index();
   const u32 index = params.draws == 1 ? output : output / params.draws;
   const u32 draw = output - index * params.draws;
   const Row row(static_cast<const char*>(params.logits) +
                 index * params.row_stride * kElementBytes);
 
-  row.prefetch(warp::index());
-  prepare(params, index, draw);
+  prepare(params, row, index, draw);
   const Request& request = shared().request;
   const Scan scan = scan_row(row, request.needs_row_mass(Config::kOrder), request.nucleus_rate);
 
-  // The last warp has the least to do from here on.
-  if (cluster::rank() == 0 && warp::index() == kWarps - 1 && draw == 0) {
-    const u32 status = (row_has_nan() ? kStatusNan : 0) |
-                       (scan.top == -infinity() ? kStatusEmpty : 0) |
-                       (request.invalid ? kStatusBadParameter : 0);
-    if (warp::lane() == 0) report(params, index, status);
-  }
   const u32 token = choose(row, scan);
   if (cluster::rank() == 0 && threadIdx.x == 0) params.write_token(output, token);
+  if (cluster::rank() == 0 && threadIdx.x == warp::kLanes && draw == 0)
+    report(params, index, scan.top);
   cluster::leave();
 }
 

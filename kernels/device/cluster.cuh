@@ -13,6 +13,12 @@ namespace srt::cluster {
 inline u32 size() { return ptx::cluster_size(); }
 inline u32 rank() { return ptx::cluster_rank(); }
 
+/// The size is a power of two, so this divides by it.
+inline u32 shift() { return __ffs(size()) - 1; }
+
+/// Not %clusterid, which compiles to f32 arithmetic; a grid may have over 2^24 blocks.
+inline u32 index() { return blockIdx.x >> shift(); }
+
 inline void sync() {
   if (size() == 1) {
     __syncthreads();
@@ -41,7 +47,7 @@ inline u32 tile_in(u32 slot) {
 template <class T>
 const T& of_tile(const T* slots, u32 tile) {
   const u32 run = tile / kRunTiles;
-  const u32 turn = run >> (__ffs(size()) - 1);  // The size is a power of two.
+  const u32 turn = run >> shift();
   return peer(slots[turn * kRunTiles + tile % kRunTiles], run & (size() - 1));
 }
 

@@ -39,8 +39,7 @@ inline u32 merge_candidates() {
   if (cluster::size() == 1) return shared().own_candidates;
   const u32 lane = warp::lane();
   const u32 from = warp::index() & (cluster::size() - 1);
-  const u32 shift = __ffs(cluster::size()) - 1;
-  const u32 first = (warp::index() >> shift) * warp::kLanes + lane;
+  const u32 first = (warp::index() >> cluster::shift()) * warp::kLanes + lane;
   const Key* source = &cluster::peer(shared().candidates[0], from);
   const u32 any_count = cluster::peer(shared().own_candidates, lane & (cluster::size() - 1));
   const u32 count = lane < cluster::size() ? any_count : 0;
@@ -49,7 +48,7 @@ inline u32 merge_candidates() {
     const u32 size = __shfl_sync(warp::kAll, count, from);
     Key* target =
         shared().candidates + warp::sum(lane < from || lane == cluster::rank() ? count : 0);
-    const u32 step = kThreads >> shift;
+    const u32 step = kThreads >> cluster::shift();
 #pragma unroll 1
     for (u32 i = first; i < size; i += 3 * step) {  // Three remote reads in flight.
       const Key keys[] = {source[i], source[min(i + step, size - 1)],

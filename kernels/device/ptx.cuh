@@ -67,12 +67,6 @@ inline u32 cluster_rank() {
   return rank;
 }
 
-inline u32 cluster_index() {
-  u32 index;
-  asm("mov.u32 %0, %%clusterid.x;" : "=r"(index));
-  return index;
-}
-
 /// Publishes this block's shared memory to the cluster. Without the restricted fences, which need
 /// NVRTC 12.8, it waits for a fence over all of the GPU's memory.
 inline void cluster_barrier() {
@@ -103,7 +97,6 @@ const T* in_block(const T* shared, u32 rank) {
 
 inline u32 cluster_size() { return 1; }
 inline u32 cluster_rank() { return 0; }
-inline u32 cluster_index() { return blockIdx.x; }
 inline void cluster_barrier() { __syncthreads(); }
 inline void cluster_barrier_relaxed() { __syncthreads(); }
 

@@ -47,19 +47,22 @@ inline void store_group_top(u32 slot, u32 octet, float top) {
   }
 }
 
-/// Adds the other blocks' class maxima to this block's, and returns the largest.
+/// Adds the other blocks' class maxima and NaN flags to this block's, and returns the row's top.
 inline float merge_classes() {
   if (cluster::size() > 1) {
     constexpr u32 kReaders = kThreads / kClasses;
     const u32 own_class = threadIdx.x % kClasses;
     u32 top = 0;
+    u32 saw_nan = 0;
 #pragma unroll
     for (u32 i = 0; i < kMaxBlocksPerRow; i += kReaders) {
       // With few blocks some are read twice, which costs less than a branch between the reads.
       const u32 from = (i + threadIdx.x / kClasses) & (cluster::size() - 1);
       top = max(top, cluster::peer(shared().own_class_top[own_class], from));
+      saw_nan |= cluster::peer(shared().own_saw_nan, from);
     }
     atomicMax(&shared().class_top[own_class], top);
+    if (saw_nan != 0) atomicOr(&shared().saw_nan, 1U);
     __syncthreads();
   }
   const uint4 four = reinterpret_cast<const uint4*>(shared().class_top)[warp::lane()];
@@ -68,7 +71,7 @@ inline float merge_classes() {
 
 }  // namespace detail
 
-/// Needs the class maxima and `saw_nan` cleared.
+/// Needs the class maxima and the NaN flags cleared.
 inline Scan scan_row(Row row, bool summarize_tiles, Rate rate) {
   Scan scan{0, {-infinity(), -infinity(), -infinity(), -infinity()}};
   u32 nan_trap = 0;
@@ -97,18 +100,11 @@ inline Scan scan_row(Row row, bool summarize_tiles, Rate rate) {
   u32* classes = cluster::size() == 1 ? shared().class_top : shared().own_class_top;
   atomicMax(&classes[threadIdx.x % kClasses], ordinal_of(own_top));
   if (isnan(unpack(nan_trap, 0)) || isnan(unpack(nan_trap, kWordElements - 1))) {
-    atomicOr(&shared().saw_nan, 1U);
+    atomicOr(cluster::size() == 1 ? &shared().saw_nan : &shared().own_saw_nan, 1U);
   }
   cluster::sync();
   scan.top = detail::merge_classes();
   return scan;
-}
-
-/// Whether any block met a NaN. For a full warp.
-inline bool row_has_nan() {
-  const u32 from = warp::lane();
-  return __any_sync(warp::kAll,
-                    from < cluster::size() && cluster::peer(shared().saw_nan, from) != 0);
 }
 
 /// The index of the first token of this block's group, which may lie past the vocabulary.
@@ -120,8 +116,7 @@ inline u32 group_start(u32 group) {
 inline u32 own_groups() {
   constexpr u32 kFullRuns = kTiles / kRunTiles;
   const u32 last_owner = kFullRuns & (cluster::size() - 1);
-  const u32 runs =
-      (kFullRuns >> (__ffs(cluster::size()) - 1)) + (cluster::rank() < last_owner ? 1 : 0);
+  const u32 runs = (kFullRuns >> cluster::shift()) + (cluster::rank() < last_owner ? 1 : 0);
   return (runs * kRunTiles + (cluster::rank() == last_owner ? kTiles % kRunTiles : 0)) *
          kTileGroups;
 }

@@ -85,6 +85,7 @@ struct alignas(16) Storage {
   u32 picked;
   u32 token;
   u32 bound;
+  u32 own_saw_nan;
   u32 saw_nan;
   u32 hot_count;
   u32 own_candidates;

@@ -46,10 +46,14 @@ struct Request {
 };
 
 inline Request request_of(const SampleParams& params, u32 row, ChainOrder order, u32 vocab) {
-  const float temperature = params.temperature.at(row);
-  const i64 top_k = params.top_k.at(row);
-  const float top_p = params.top_p.at(row);
-  const float min_p = params.min_p.at(row);
+  const auto raw_temperature = params.temperature.fetch(row);
+  const auto raw_top_k = params.top_k.fetch(row);
+  const auto raw_top_p = params.top_p.fetch(row);
+  const auto raw_min_p = params.min_p.fetch(row);
+  const float temperature = params.temperature.decode(raw_temperature);
+  const i64 top_k = params.top_k.decode(raw_top_k);
+  const float top_p = params.top_p.decode(raw_top_p);
+  const float min_p = params.min_p.decode(raw_min_p);
 
   Request request{};
   request.invalid = !(valid_temperature(temperature) && valid_top_p(top_p) && valid_min_p(min_p));

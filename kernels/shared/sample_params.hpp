@@ -19,12 +19,25 @@ struct Parameter {
   bool wide;
   bool per_row;  ///< False for a scalar, and for an array of one element that serves every row.
 
-  [[nodiscard]] Scalar at(u32 row) const {
-    if (array == nullptr) return scalar;
+  /// A row's element as it lies in memory. Fetching several before decoding any lets the reads
+  /// overlap.
+  struct Raw {
+    Narrow narrow;
+    Wide wide;
+  };
+
+  [[nodiscard]] Raw fetch(u32 row) const {
     const u32 i = per_row ? row : 0;
-    return wide ? static_cast<Scalar>(static_cast<const Wide*>(array)[i])
-                : static_cast<Scalar>(static_cast<const Narrow*>(array)[i]);
+    return {array != nullptr && !wide ? static_cast<const Narrow*>(array)[i] : Narrow{},
+            array != nullptr && wide ? static_cast<const Wide*>(array)[i] : Wide{}};
   }
+
+  [[nodiscard]] Scalar decode(Raw raw) const {
+    if (array == nullptr) return scalar;
+    return wide ? static_cast<Scalar>(raw.wide) : static_cast<Scalar>(raw.narrow);
+  }
+
+  [[nodiscard]] Scalar at(u32 row) const { return decode(fetch(row)); }
 };
 
 using RealParameter = Parameter<float, float, double>;
@@ -47,9 +60,11 @@ struct SampleParams {
   IntegerParameter position;
 
   [[nodiscard]] Bits128 random(u32 row, u32 draw) const {
-    const auto given = static_cast<u64>(seed.at(row));
+    const auto raw_seed = seed.fetch(row);
+    const auto raw_position = position.fetch(row);
+    const auto given = static_cast<u64>(seed.decode(raw_seed));
     return random_bits(seed.per_row ? given : mix_seed(given, row),
-                       static_cast<u64>(position.at(row)) + draw, Stream::draw);
+                       static_cast<u64>(position.decode(raw_position)) + draw, Stream::draw);
   }
 
   void write_token(u32 output, u32 token) const {

@@ -138,6 +138,13 @@ TEST_CASE("gpu: rows 2^31 elements apart behind a misaligned pointer are read ri
   }
 }
 
+TEST_CASE("gpu: a grid of over 2^24 blocks makes every draw", "[gpu]") {
+  require_gpu();
+  const Logits logits = Logits::of(std::vector<float>{1, 1, 1, 1}, 4, Dtype::f32);
+  const SampleArgs args = args_of({.draws = (1 << 24) + 1000});
+  CHECK((sample(kGpu, logits, args) == sample(kCpu, logits, args)));
+}
+
 TEST_CASE("gpu: a launch writes its tokens and nothing else", "[gpu]") {
   require_gpu();
   const Batch batch;
