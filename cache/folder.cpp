@@ -1,9 +1,12 @@
 #include "cache/folder.hpp"
 
+#include <dirent.h>
 #include <fcntl.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cerrno>
+#include <memory>
 #include <random>
 #include <system_error>
 
@@ -105,6 +108,55 @@ void Folder::write_atomically(const std::string& name, std::string_view bytes) c
     ::unlinkat(at, temporary.c_str(), 0);
     fail("cannot write", path_ / name, error);
   }
+}
+
+Descriptor Folder::open_or_create(const std::string& name) const {
+  Descriptor file(::openat(descriptor_.get(), name.c_str(),
+                           O_RDWR | O_CREAT | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC,
+                           permissions() & DEFFILEMODE));
+  if (!file) fail("cannot open", path_ / name);
+  return file;
+}
+
+std::vector<std::string> Folder::names() const {
+  const int own = ::openat(descriptor_.get(), ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+  if (own < 0 && errno == ENOENT) return {};
+  const std::unique_ptr<DIR, int (*)(DIR*)> listing(own < 0 ? nullptr : ::fdopendir(own),
+                                                    ::closedir);
+  if (!listing) fail("cannot list", path_);
+  std::vector<std::string> names;
+  while (const dirent* item = ::readdir(listing.get())) names.emplace_back(item->d_name);
+  std::ranges::sort(names);
+  return names;
+}
+
+std::optional<struct stat> Folder::status(const std::string& name) const {
+  struct stat status{};
+  if (::fstatat(descriptor_.get(), name.c_str(), &status, AT_SYMLINK_NOFOLLOW) == 0) return status;
+  if (errno != ENOENT) fail("cannot read", path_ / name);
+  return std::nullopt;
+}
+
+void Folder::remove(const std::string& name) const {
+  if (::unlinkat(descriptor_.get(), name.c_str(), 0) == 0 || errno == ENOENT) return;
+  if (errno != EISDIR) fail("cannot remove", path_ / name);
+  try_remove_folder(name);  // What is inside is not the store's.
+}
+
+void Folder::try_remove(const std::string& name) const noexcept {
+  ::unlinkat(descriptor_.get(), name.c_str(), 0);
+}
+
+void Folder::try_remove_folder(const std::string& name) const noexcept {
+  ::unlinkat(descriptor_.get(), name.c_str(), AT_REMOVEDIR);
+}
+
+void Folder::try_rename(const std::string& from, const std::string& to) const noexcept {
+  ::renameat(descriptor_.get(), from.c_str(), descriptor_.get(), to.c_str());
+}
+
+void Folder::try_touch(const std::string& name) const noexcept {
+  ::utimensat(descriptor_.get(), name.c_str(), nullptr, AT_SYMLINK_NOFOLLOW);
 }
 
 mode_t Folder::permissions() const {

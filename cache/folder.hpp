@@ -8,6 +8,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <system_error>
 #include <utility>
 #include <vector>
 
@@ -55,6 +56,24 @@ class Folder {
   /// Readers see the old file or the whole new one, never a part.
   void write_atomically(const std::string& name, std::string_view bytes) const;
 
+  [[nodiscard]] Descriptor open_or_create(const std::string& name) const;
+
+  /// In order.
+  [[nodiscard]] std::vector<std::string> names() const;
+
+  /// Nothing if it does not exist.
+  [[nodiscard]] std::optional<struct stat> status(const std::string& name) const;
+
+  /// A file, or an empty folder. That it is gone already is no failure.
+  void remove(const std::string& name) const;
+
+  // For where a failure changes nothing that matters.
+  void try_remove(const std::string& name) const noexcept;
+  void try_remove_folder(const std::string& name) const noexcept;
+  void try_rename(const std::string& from, const std::string& to) const noexcept;
+  void try_touch(const std::string& name) const noexcept;
+
+  [[nodiscard]] mode_t permissions() const;
   [[nodiscard]] const std::filesystem::path& path() const { return path_; }
 
  private:
@@ -64,10 +83,20 @@ class Folder {
   static std::optional<Folder> open_at(int parent, const char* name, int flags,
                                        std::filesystem::path path);
 
-  [[nodiscard]] mode_t permissions() const;
-
   Descriptor descriptor_;
   std::filesystem::path path_;
 };
+
+/// Runs `action`, and again if a prune removed a folder or a temporary file from under it.
+template <class Action>
+auto despite_pruning(Action action) {
+  for (int attempts_left = 100;; --attempts_left) {
+    try {
+      return action();
+    } catch (const std::system_error& error) {
+      if (error.code() != std::errc::no_such_file_or_directory || attempts_left == 0) throw;
+    }
+  }
+}
 
 }  // namespace srt::cache

@@ -12,12 +12,13 @@ add_custom_command(
 # Everything under the C ABI. The tools and tests link it too.
 add_library(srt_core STATIC
   audit/audit.cpp audit/fit.cpp audit/reference.cpp
-  common/text.cpp
+  common/json.cpp common/text.cpp common/units.cpp
   cpu/ranking.cpp cpu/row.cpp cpu/sample.cpp cpu/tiles.cpp
   driver/cuda.cpp driver/nvrtc.cpp driver/resources.cpp
-  jit/events.cpp jit/modules.cpp jit/recipe.cpp jit/settings.cpp embedded_sources.cpp
+  jit/events.cpp jit/layers.cpp jit/modules.cpp jit/prewarm.cpp jit/recipe.cpp jit/settings.cpp
+  embedded_sources.cpp
   ops/sample.cpp
-  spec/chain.cpp spec/spec.cpp)
+  spec/chain.cpp spec/manifest.cpp spec/spec.cpp)
 target_include_directories(srt_core PUBLIC . ${kernels})
 target_include_directories(srt_core SYSTEM PUBLIC ${SAMPLING_RT_CUDA_INCLUDE})
 target_link_libraries(srt_core PUBLIC
@@ -30,7 +31,8 @@ target_include_directories(sampling_rt PUBLIC
   $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
 target_compile_definitions(sampling_rt PRIVATE SAMPLING_RT_VERSION="${PROJECT_VERSION}")
 target_link_libraries(sampling_rt PRIVATE srt_core)
-target_link_options(sampling_rt PRIVATE
+# nodelete: a thread that is stuck on a lock may outlive a dlclose.
+target_link_options(sampling_rt PRIVATE LINKER:-z,nodelete
   LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/api/exports.map)
 set_target_properties(sampling_rt PROPERTIES
   VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR}

@@ -11,7 +11,7 @@ add_dependencies(sampling_rt_tests sampling-rt)
 
 # Tests that run kernels share a cache; those that test the cache make their own.
 set(properties TIMEOUT 600 ENVIRONMENT SAMPLING_RT_CACHE_DIR=${PROJECT_BINARY_DIR}/test-cache)
-catch_discover_tests(sampling_rt_tests TEST_SPEC "~[gpu]" WORKING_DIRECTORY ${PROJECT_SOURCE_DIR}
+catch_discover_tests(sampling_rt_tests TEST_SPEC "~[gpu]~[.]" WORKING_DIRECTORY ${PROJECT_SOURCE_DIR}
                      PROPERTIES ${properties})
 
 # GPU tests take turns, since each fills the device.
@@ -29,6 +29,8 @@ endfunction()
 if(SAMPLING_RT_TOOLS AND NOT SAMPLING_RT_SANITIZE)
   srt_script_test("the examples build against the installed tree" scripts/installed.sh cpu)
   srt_script_test("gpu: an installed program builds, and then reuses" scripts/installed.sh cuda)
+  srt_script_test("the commands of the fleet page work" scripts/fleet.sh cpu)
+  srt_script_test("gpu: a moved read-only cache serves without NVRTC" scripts/fleet.sh cuda)
   srt_script_test("gpu: memcheck is clean" scripts/sanitize.sh memcheck)
   srt_script_test("gpu: racecheck is clean" scripts/sanitize.sh racecheck)
 endif()

@@ -5,7 +5,9 @@ add_library(srt_tools STATIC
 target_include_directories(srt_tools PUBLIC ${PROJECT_SOURCE_DIR})
 target_link_libraries(srt_tools PUBLIC sampling_rt srt_core)
 
-add_executable(sampling-rt cli/doctor.cpp cli/main.cpp cli/prewarm.cpp cli/sample.cpp)
+add_executable(sampling-rt
+  cli/cache.cpp cli/doctor.cpp cli/log.cpp cli/main.cpp cli/prewarm.cpp cli/report.cpp
+  cli/sample.cpp cli/wanted.cpp)
 target_link_libraries(sampling-rt PRIVATE srt_tools CLI11::CLI11)
 
 add_executable(sampling-rt-bench

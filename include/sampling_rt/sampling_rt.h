@@ -28,7 +28,8 @@ enum {
   SAMPLING_RT_DRIVER_FAILED = 4,
   SAMPLING_RT_IO_FAILED = 5,
   SAMPLING_RT_OUT_OF_MEMORY = 6,
-  SAMPLING_RT_INTERNAL_ERROR = 7
+  SAMPLING_RT_INTERNAL_ERROR = 7,
+  SAMPLING_RT_NOT_CACHED = 8 /* And compiling was not allowed. */
 };
 
 /* The message of this thread's last failed call; valid until its next one fails. Never null. */
@@ -44,14 +45,19 @@ SAMPLING_RT_API void sampling_rt_free_text(char* text);
 
 typedef struct sampling_rt_runtime sampling_rt_runtime;
 
-/* A null field is taken from the environment variable beside it, and then from the default. */
+/* Each field is spelled as the environment variable SAMPLING_RT_<FIELD>. A null one is taken from
+ * that variable, and then from the default. */
 typedef struct sampling_rt_options {
   size_t size;
-  const char* cache_dir; /* SAMPLING_RT_CACHE_DIR; $XDG_CACHE_HOME/sampling_rt */
-  const char* log_file;  /* SAMPLING_RT_LOG_FILE; none. Every event, appended as JSON Lines. */
-  const char*
-      log_level;     /* SAMPLING_RT_LOG_LEVEL; "warn". For stderr: debug, info, warn, error, off. */
-  const char* nvrtc; /* SAMPLING_RT_NVRTC; a search. The path of libnvrtc. */
+  const char* cache_dir;     /* The writable cache folder. Default $XDG_CACHE_HOME/sampling_rt. */
+  const char* readonly_dirs; /* Searched first and never written; separated by colons. */
+  const char* cache_size;    /* The cap on the writable folder. Default "1GiB". */
+  const char* lock_timeout;  /* The longest wait for another process's build. Default "30s". */
+  const char* no_compile;    /* "1": a module that is not cached is an error. */
+  const char* allow_world_writable; /* "1": use a cache folder that anyone can write to. */
+  const char* log_file;             /* Gets every event, appended as JSON Lines. */
+  const char* log_level; /* For standard error: debug, info, warn (default), error or off. */
+  const char* nvrtc;     /* The path of libnvrtc. Default: a search. */
 } sampling_rt_options;
 
 SAMPLING_RT_API void sampling_rt_options_init(sampling_rt_options* options, size_t size);
@@ -144,12 +150,36 @@ typedef struct sampling_rt_module_info {
 
 SAMPLING_RT_API void sampling_rt_module_info_init(sampling_rt_module_info* info, size_t size);
 
-/* Puts a module in the cache without loading it. Needs no GPU and no driver, and does not start
- * CUDA. `arch` is, for example, "sm_90". `info` may be null. */
+/* Puts a module in the cache, or fails, without loading it. Needs no GPU and no driver, and does
+ * not start CUDA. `arch` is, for example, "sm_90". `info` may be null. */
 SAMPLING_RT_API sampling_rt_result sampling_rt_prewarm(sampling_rt_runtime* runtime,
                                                        const sampling_rt_spec* spec,
                                                        const char* arch,
                                                        sampling_rt_module_info* info);
+
+/* Called as each module is done, by one thread at a time. `module` is its JSON in the report. */
+typedef void (*sampling_rt_progress)(void* user, const char* module, int64_t done, int64_t total);
+
+typedef struct sampling_rt_manifest_args {
+  size_t size;
+  const char* manifest; /* JSON text: {"specs": [...]}. */
+  /* Such as "sm_80,sm_90", in place of the manifest's. Where neither names one, this machine's GPUs
+   * are taken, which starts CUDA. */
+  const char* archs;
+  int32_t jobs;                  /* Compiles at once. 0 (default): one for each core. */
+  int32_t check;                 /* 1: compile nothing, and report what is missing. */
+  sampling_rt_progress progress; /* May be null. */
+  void* user;
+} sampling_rt_manifest_args;
+
+SAMPLING_RT_API void sampling_rt_manifest_args_init(sampling_rt_manifest_args* args, size_t size);
+
+/* Prewarms every module of a manifest. One that fails stops no other: the result is then
+ * SAMPLING_RT_COMPILE_FAILED, or SAMPLING_RT_NOT_CACHED if some are only missing, and there is a
+ * report all the same. The report is JSON, for sampling_rt_free_text(); it is null if the manifest
+ * could not be read. */
+SAMPLING_RT_API sampling_rt_result sampling_rt_prewarm_manifest(
+    sampling_rt_runtime* runtime, const sampling_rt_manifest_args* args, char** report);
 
 /* Owned by its runtime, and valid as long as that lives. */
 typedef struct sampling_rt_kernel sampling_rt_kernel;

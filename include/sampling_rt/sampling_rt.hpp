@@ -28,12 +28,16 @@ inline void check(sampling_rt_result result) {
   if (result != SAMPLING_RT_OK) throw Error(result, sampling_rt_last_error());
 }
 
+inline std::string take(char* text) {
+  return std::unique_ptr<char, void (*)(char*)>(text, sampling_rt_free_text).get();
+}
+
 /// Calls a function that returns text through its last argument.
 template <class Function, class... Args>
 std::string text_from(Function function, Args... args) {
   char* text = nullptr;
   check(function(args..., &text));
-  return std::unique_ptr<char, void (*)(char*)>(text, sampling_rt_free_text).get();
+  return take(text);
 }
 
 template <class Struct, void (*kInit)(Struct*, size_t)>
@@ -47,6 +51,7 @@ using Options = detail::Initialized<sampling_rt_options, sampling_rt_options_ini
 using SampleArgs = detail::Initialized<sampling_rt_sample_args, sampling_rt_sample_args_init>;
 using ModuleInfo = detail::Initialized<sampling_rt_module_info, sampling_rt_module_info_init>;
 using AuditReport = detail::Initialized<sampling_rt_audit_report, sampling_rt_audit_report_init>;
+using ManifestArgs = detail::Initialized<sampling_rt_manifest_args, sampling_rt_manifest_args_init>;
 using Stats = sampling_rt_stats;
 
 struct Spec : detail::Initialized<sampling_rt_spec, sampling_rt_spec_init> {
@@ -100,6 +105,11 @@ class Kernel {
   const sampling_rt_kernel* handle_;
 };
 
+struct PrewarmReport {
+  bool complete;  ///< No module failed or is missing.
+  std::string json;
+};
+
 class Runtime {
  public:
   explicit Runtime(const Options& options = {}) {
@@ -119,6 +129,13 @@ class Runtime {
     ModuleInfo info;
     detail::check(sampling_rt_prewarm(get(), &spec, arch.c_str(), &info));
     return info;
+  }
+
+  [[nodiscard]] PrewarmReport prewarm(const ManifestArgs& args) {
+    char* report = nullptr;
+    const sampling_rt_result result = sampling_rt_prewarm_manifest(get(), &args, &report);
+    if (report == nullptr) throw Error(result, sampling_rt_last_error());
+    return {result == SAMPLING_RT_OK, detail::take(report)};
   }
 
   [[nodiscard]] Stats stats() const {

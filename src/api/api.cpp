@@ -129,8 +129,33 @@ sampling_rt_result sampling_rt_prewarm(sampling_rt_runtime* runtime, const sampl
   return guarded([&] {
     if (info != nullptr) write(info, {});
     const int number = parse_arch(&required("arch", arch));
-    const jit::Served served = required("runtime", runtime).modules().get(spec_of(spec), {number});
+    jit::Modules& modules = required("runtime", runtime).modules();
+    const Spec checked = spec_of(spec);
+    const jit::Served served = modules.get(checked, {number});
+    jit::require_stored(modules, checked, number);
     if (info != nullptr) write(info, public_form(served, number));
+  });
+}
+
+void sampling_rt_manifest_args_init(sampling_rt_manifest_args* args, size_t size) {
+  initialize(args, size);
+}
+
+sampling_rt_result sampling_rt_prewarm_manifest(sampling_rt_runtime* runtime,
+                                                const sampling_rt_manifest_args* args,
+                                                char** report) {
+  return guarded([&] {
+    required("report", report) = nullptr;
+    const sampling_rt_manifest_args given = read(args);
+    const Json done =
+        jit::prewarm(required("runtime", runtime).modules(),
+                     read_manifest(&required("manifest", given.manifest)), options_of(given));
+    *report = copy_of(done);
+    const int failed = done["failed"];
+    const int missing = done["missing"];
+    if (failed + missing == 0) return;
+    fail(failed > 0 ? Fault::compile_failed : Fault::not_cached,
+         "{} modules failed and {} are missing; the report names them", failed, missing);
   });
 }
 

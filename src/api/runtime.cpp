@@ -30,9 +30,11 @@ std::pair<const sampling_rt_kernel*, jit::Served> sampling_rt_runtime::gpu_kerne
     const std::lock_guard lock(mutex_);
     InContext& loaded = contexts_.try_emplace(context.id(), context).first->second;
     if (!loaded.kernels.contains(name)) {
-      loaded.kernels.emplace(name,
-                             sampling_rt_kernel{{spec, loaded.marks.on_device(),
-                                                 ops::load_sample(context, spec, module.cubin)}});
+      Spec compiled = spec;
+      compiled.k = module.k;
+      loaded.kernels.emplace(
+          name, sampling_rt_kernel{{compiled, loaded.marks.on_device(),
+                                    ops::load_sample(context, compiled, module.cubin)}});
     }
     kernel = &loaded.kernels.at(name);
   };

@@ -2,6 +2,9 @@
 
 #include <limits>
 
+#include "common/parallel.hpp"
+#include "common/text.hpp"
+
 namespace srt::api {
 namespace {
 
@@ -13,7 +16,8 @@ constexpr bool same(Enum inside, int outside) {
 static_assert(same(kStatusNan, SAMPLING_RT_ROW_NAN) && same(kStatusEmpty, SAMPLING_RT_ROW_EMPTY) &&
               same(kStatusBadParameter, SAMPLING_RT_ROW_BAD_PARAMETER));
 static_assert(same(Fault::invalid_argument, SAMPLING_RT_INVALID_ARGUMENT) &&
-              same(Fault::io_failed, SAMPLING_RT_IO_FAILED));
+              same(Fault::io_failed, SAMPLING_RT_IO_FAILED) &&
+              same(Fault::not_cached, SAMPLING_RT_NOT_CACHED));
 static_assert(same(jit::Origin::built, SAMPLING_RT_ORIGIN_BUILT) &&
               same(jit::Origin::disk, SAMPLING_RT_ORIGIN_DISK));
 static_assert(same(audit::Check::failed, SAMPLING_RT_CHECK_FAILED));
@@ -68,9 +72,34 @@ u64 stride_of(const Spec& spec, const sampling_rt_sample_args& args) {
 jit::Settings settings_of(const sampling_rt_options* given) {
   const sampling_rt_options options = given == nullptr ? sampling_rt_options{} : read(given);
   return jit::with_environment({.cache_dir = optional_text(options.cache_dir),
+                                .readonly_dirs = optional_text(options.readonly_dirs),
+                                .cache_size = optional_text(options.cache_size),
+                                .lock_timeout = optional_text(options.lock_timeout),
+                                .no_compile = optional_text(options.no_compile),
+                                .allow_world_writable = optional_text(options.allow_world_writable),
                                 .log_file = optional_text(options.log_file),
                                 .log_level = optional_text(options.log_level),
                                 .nvrtc = optional_text(options.nvrtc)});
+}
+
+jit::PrewarmOptions options_of(const sampling_rt_manifest_args& args) {
+  if (args.jobs < 0 || args.jobs > 1024) reject("jobs", args.jobs, "from 0 to 1024");
+  jit::PrewarmOptions options{
+      {},
+      args.jobs == 0 ? hardware_threads() : static_cast<std::size_t>(args.jobs),
+      flag("check", args.check),
+      {}};
+  if (args.archs != nullptr) {
+    for (const std::string& arch : split(args.archs, ','))
+      options.archs.push_back(parse_arch(arch));
+  }
+  if (args.progress != nullptr) {
+    options.progress = [args](const Json& module, std::size_t done, std::size_t total) {
+      args.progress(args.user, one_line(module).c_str(), static_cast<std::int64_t>(done),
+                    static_cast<std::int64_t>(total));
+    };
+  }
+  return options;
 }
 
 Spec spec_of(const sampling_rt_spec* given) {

@@ -8,7 +8,7 @@
 
 #include "audit/audit.hpp"
 #include "common/error.hpp"
-#include "jit/modules.hpp"
+#include "jit/prewarm.hpp"
 #include "ops/sample.hpp"
 
 namespace srt::api {
@@ -21,7 +21,7 @@ struct Layout;
 template <>
 struct Layout<sampling_rt_options> {
   static constexpr std::string_view kName = "sampling_rt_options";
-  static constexpr std::size_t kFirstSize = 40;
+  static constexpr std::size_t kFirstSize = 80;
   static sampling_rt_options defaults() { return {}; }
 };
 
@@ -50,6 +50,13 @@ struct Layout<sampling_rt_sample_args> {
     args.top_p = 1;
     return args;
   }
+};
+
+template <>
+struct Layout<sampling_rt_manifest_args> {
+  static constexpr std::string_view kName = "sampling_rt_manifest_args";
+  static constexpr std::size_t kFirstSize = 48;
+  static sampling_rt_manifest_args defaults() { return {}; }
 };
 
 template <>
@@ -114,6 +121,7 @@ void write(Struct* target, Struct whole) {
 }
 
 jit::Settings settings_of(const sampling_rt_options* given);
+jit::PrewarmOptions options_of(const sampling_rt_manifest_args& args);
 Spec spec_of(const sampling_rt_spec* given);
 ops::SampleCall call_of(const Spec& spec, const sampling_rt_sample_args* given);
 

@@ -6,13 +6,12 @@
 #include <nlohmann/json.hpp>
 
 #include "common/error.hpp"
+#include "common/json.hpp"
 #include "common/text.hpp"
 #include "driver/cuda.hpp"
 
 namespace srt::api {
 namespace {
-
-using Json = nlohmann::ordered_json;
 
 /// Runs a probe that fills `part`. If it fails, `part` says why and what to do.
 template <class Probe>
@@ -27,10 +26,12 @@ Json probed(Probe probe) {
   return part;
 }
 
-void probe_cache(const jit::Settings& settings, Json& part) {
+void probe_cache(jit::Modules& modules, Json& part) {
+  const jit::Settings& settings = modules.settings();
   if (!settings.cache_dir)
     fail(Fault::io_failed, "there is no home folder; set SAMPLING_RT_CACHE_DIR");
   part["path"] = *settings.cache_dir;
+  modules.check_trust();
   std::filesystem::path existing = *settings.cache_dir;
   while (::access(existing.c_str(), F_OK) != 0 && existing.has_relative_path()) {
     existing = existing.parent_path();
@@ -79,7 +80,16 @@ Json describe_system(jit::Modules& modules) {
   for (int ordinal = 0; ordinal < device_count; ++ordinal) {
     system["devices"].push_back(describe_device(ordinal, compilable));
   }
-  system["cache"] = probed([&](Json& part) { probe_cache(modules.settings(), part); });
+  system["cache"] = probed([&](Json& part) { probe_cache(modules, part); });
+  system["readonly_dirs"] = Json::array();
+  for (const std::string& folder : modules.settings().readonly_dirs) {
+    system["readonly_dirs"].push_back(probed([&](Json& part) {
+      part["path"] = folder;
+      if (::access((folder + "/.").c_str(), R_OK | X_OK) == 0) return;
+      fail(Fault::io_failed, "it is not a readable folder; mount it, or run chmod -R a+rX on it");
+    }));
+  }
+  system["no_compile"] = modules.settings().no_compile;
   return system;
 }
 

@@ -10,7 +10,14 @@
 namespace srt {
 
 /// The values are those of sampling_rt_result.
-enum class Fault { invalid_argument = 1, unavailable, compile_failed, driver_failed, io_failed };
+enum class Fault {
+  invalid_argument = 1,
+  unavailable,
+  compile_failed,
+  driver_failed,
+  io_failed,
+  not_cached = 8
+};
 
 class Error : public std::runtime_error {
  public:
@@ -31,6 +38,16 @@ template <class... Args>
 template <class T>
 [[noreturn]] void reject(std::string_view field, const T& value, std::string_view allowed) {
   fail(Fault::invalid_argument, "{} is {}, but must be {}", field, value, allowed);
+}
+
+/// Runs `action`, and puts `place` before the message of its failure.
+template <class Action>
+auto within(std::string_view place, Action action) {
+  try {
+    return action();
+  } catch (const Error& error) {
+    fail(error.fault(), "{}: {}", place, error.what());
+  }
 }
 
 }  // namespace srt

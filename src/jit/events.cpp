@@ -1,7 +1,7 @@
 #include "jit/events.hpp"
 
 #include <fcntl.h>
-#include <fmt/chrono.h>
+#include <fmt/ranges.h>
 #include <spdlog/logger.h>
 #include <spdlog/sinks/base_sink.h>
 #include <spdlog/sinks/stdout_sinks.h>
@@ -15,6 +15,7 @@
 #include "cache/folder.hpp"
 #include "common/error.hpp"
 #include "common/text.hpp"
+#include "common/units.hpp"
 
 namespace srt::jit {
 namespace {
@@ -55,12 +56,6 @@ spdlog::level::level_enum parse_level(const std::string& text) {
   return level;
 }
 
-std::string timestamp() {
-  using namespace std::chrono;
-  const auto now = duration_cast<milliseconds>(system_clock::now().time_since_epoch()).count();
-  return fmt::format("{:%FT%T}.{:03}Z", fmt::gmtime(now / 1000), now % 1000);
-}
-
 nlohmann::ordered_json fields_of(const Recipe& recipe, double seconds) {
   return {{"spec", to_json(recipe.spec())},
           {"arch", arch_name(recipe.arch())},
@@ -86,7 +81,7 @@ Events::Events(const Settings& settings)
   }
 }
 
-void Events::served(const Recipe& recipe, const cache::Digest& key, Origin origin, double seconds) {
+void Events::served(const Recipe& recipe, const Module& module, Origin origin, double seconds) {
   {
     const std::lock_guard lock(mutex_);
     ++(origin == Origin::built    ? counters_.built
@@ -94,15 +89,21 @@ void Events::served(const Recipe& recipe, const cache::Digest& key, Origin origi
                                   : counters_.reused_from_disk);
   }
   nlohmann::ordered_json fields = fields_of(recipe, seconds);
-  fields["key"] = key.hex();
+  const std::string key = module.key.hex();
+  fields["key"] = key;
   if (origin == Origin::built) {
-    text_->info("built {} in {:.0f} ms, key {}", describe(recipe), seconds * 1e3, key.hex());
+    fields["reasons"] = module.reasons;
+    text_->info("built {} in {:.0f} ms ({}), key {}", describe(recipe), seconds * 1e3,
+                fmt::join(module.reasons, ", "), key);
     append("built", fields);
   } else {
     const char* from = origin == Origin::memory ? "memory" : "disk";
+    const bool stand_in = module.k != recipe.spec().k;
     fields["from"] = from;
-    text_->info("reused {} from {} in {:.2f} ms, key {}", describe(recipe), from, seconds * 1e3,
-                key.hex());
+    if (stand_in) fields["served_k"] = module.k;
+    text_->info("reused {} from {}{} in {:.2f} ms, key {}", describe(recipe), from,
+                stand_in ? fmt::format(", as the module for k={}", module.k) : "", seconds * 1e3,
+                key);
     append("reused", fields);
   }
 }
@@ -144,8 +145,10 @@ Counters Events::counters() const {
 
 void Events::append(std::string_view event, const nlohmann::ordered_json& fields) {
   if (!lines_) return;
-  nlohmann::ordered_json line{
-      {"version", kLogVersion}, {"time", timestamp()}, {"pid", ::getpid()}, {"event", event}};
+  nlohmann::ordered_json line{{"version", kLogVersion},
+                              {"time", time_name(std::chrono::system_clock::now())},
+                              {"pid", ::getpid()},
+                              {"event", event}};
   line.update(fields);
   lines_->info("{}", one_line(line));
 }

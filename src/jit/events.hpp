@@ -19,6 +19,13 @@ namespace srt::jit {
 /// The values are those of sampling_rt_origin.
 enum class Origin { built = 1, memory, disk };
 
+struct Module {
+  cache::Digest key;
+  std::string cubin;
+  u32 k;                             ///< In no-compile mode it may not be the k that was asked for.
+  std::vector<std::string> reasons;  ///< Why it was built, if it was.
+};
+
 struct Counters {
   std::uint64_t built = 0;
   std::uint64_t reused_from_memory = 0;
@@ -33,7 +40,7 @@ class Events {
  public:
   explicit Events(const Settings& settings);
 
-  void served(const Recipe& recipe, const cache::Digest& key, Origin origin, double seconds);
+  void served(const Recipe& recipe, const Module& module, Origin origin, double seconds);
   void failed(const Recipe& recipe, std::string_view error, double seconds);
   void compiled(double seconds);
   void damaged(const std::string& path, std::string_view how);

@@ -6,6 +6,7 @@
 
 #include "common/error.hpp"
 #include "common/text.hpp"
+#include "spec/manifest.hpp"
 
 namespace srt::jit {
 namespace {
@@ -20,28 +21,47 @@ class Stopwatch {
   std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
 };
 
+bool can_stand_in(const Relative& relative) {
+  return relative.same_source && relative.same_options;
+}
+
+bool driver_runs(int compiler_version, int driver_version) {
+  return compiler_version / 1000 <= driver_version / 1000;
+}
+
 }  // namespace
 
 Modules::Modules(Settings settings, Ingredients ingredients)
-    : settings_(std::move(settings)), ingredients_(std::move(ingredients)), events_(settings_) {
-  if (settings_.cache_dir) store_.emplace(*settings_.cache_dir);
-}
+    : settings_(std::move(settings)),
+      ingredients_(std::move(ingredients)),
+      events_(settings_),
+      layers_(settings_, events_) {}
 
 Served Modules::get(const Spec& spec, Target target,
                     const std::function<void(const Module&)>& load) {
   const Stopwatch watch;
   const Recipe recipe(spec, target.arch, ingredients_);
   try {
-    if (target.driver_version) check_driver_runs(compiler().version(), *target.driver_version);
-    Served served = fetch_once(recipe);
+    if (target.driver_version && !settings_.no_compile)
+      check_driver_runs(compiler().version(), *target.driver_version);
+    Served served = fetch_once(recipe, target);
     if (load) load(*served.module);
     served.seconds = watch.seconds();
-    events_.served(recipe, served.module->key, served.origin, served.seconds);
+    events_.served(recipe, *served.module, served.origin, served.seconds);
     return served;
   } catch (const std::exception& error) {
     events_.failed(recipe, error.what(), watch.seconds());
     throw;
   }
+}
+
+std::optional<cache::Digest> Modules::stored(const Spec& spec, int arch) {
+  const Recipe recipe(spec, arch, ingredients_);
+  for (const Found& found : layers_.family(recipe.family(), Layers::Damage::leave)) {
+    const auto relative = recipe.compare(found.entry.description);
+    if (relative && can_stand_in(*relative) && relative->k == spec.k) return found.address.key;
+  }
+  return std::nullopt;
 }
 
 const driver::Nvrtc& Modules::compiler() {
@@ -50,7 +70,7 @@ const driver::Nvrtc& Modules::compiler() {
   return *compiler_;
 }
 
-Served Modules::fetch_once(const Recipe& recipe) {
+Served Modules::fetch_once(const Recipe& recipe, Target target) {
   const std::string name = one_line(to_json(recipe.spec())) + arch_name(recipe.arch());
   std::promise<Fetched> promise;
   std::unique_lock lock(memory_mutex_);
@@ -60,7 +80,8 @@ Served Modules::fetch_once(const Recipe& recipe) {
 
   if (first) {
     try {
-      promise.set_value(fetch(recipe));
+      promise.set_value(settings_.no_compile ? fetch_without_compiler(recipe, target)
+                                             : fetch_or_build(recipe));
     } catch (...) {
       lock.lock();
       memory_.erase(name);  // Those who wait share this failure; a later request tries again.
@@ -72,47 +93,78 @@ Served Modules::fetch_once(const Recipe& recipe) {
   return {&fetched.module, first ? fetched.origin : Origin::memory, 0};
 }
 
-Modules::Fetched Modules::fetch(const Recipe& recipe) {
+Modules::Fetched Modules::fetch_or_build(const Recipe& recipe) {
   const driver::Nvrtc& nvrtc = compiler();
   const cache::Address address = recipe.address(nvrtc.version());
-  if (auto cubin = read(address)) return {{address.key, std::move(*cubin)}, Origin::disk};
+  const u32 k = recipe.spec().k;
+  bool damaged = false;
+  if (auto found = layers_.load(address, Layers::Damage::repair, &damaged))
+    return reuse(std::move(*found), k);
 
+  const std::optional<cache::LockFile> lock = layers_.lock(address);
+  // Whoever held the lock has probably built it.
+  if (auto found = layers_.load(address, Layers::Damage::leave)) return reuse(std::move(*found), k);
+
+  auto reasons =
+      damaged ? std::vector<std::string>{"damaged"} : reasons_to_build(recipe, nvrtc.version());
   const Stopwatch watch;
   cache::Entry entry{one_line(recipe.description(nvrtc.version())), recipe.compile(nvrtc)};
   events_.compiled(watch.seconds());
-  write(address, entry);
-  return {{address.key, std::move(entry.payload)}, Origin::built};
+  layers_.save(address, entry);
+  return {{address.key, std::move(entry.payload), k, std::move(reasons)}, Origin::built};
 }
 
-std::optional<std::string> Modules::read(const cache::Address& address) {
-  if (!store_) return std::nullopt;
-  try {
-    if (auto entry = store_->load(address)) return std::move(entry->payload);
-  } catch (const cache::Damaged& damage) {
-    events_.damaged(store_->path_of(address).string(), damage.what());
-  } catch (const std::system_error& error) {
-    warn_once(in_quotes(error.what()));
+Modules::Fetched Modules::fetch_without_compiler(const Recipe& recipe, Target target) {
+  const u32 k = recipe.spec().k;
+  // The same k, else the nearest above it, else the nearest below; then the newest compiler.
+  const auto preference = [&](const Relative& r) {
+    return std::tuple{r.k < k, r.k < k ? k - r.k : r.k - k, -r.compiler_version};
+  };
+  std::optional<std::pair<Relative, Found>> best;
+  std::string nearby;
+  for (Found& found : layers_.family(recipe.family(), Layers::Damage::repair)) {
+    const auto relative = recipe.compare(found.entry.description);
+    if (!relative || !can_stand_in(*relative)) {
+      nearby = " (the cache has one from another version of this library)";
+    } else if (target.driver_version &&
+               !driver_runs(relative->compiler_version, *target.driver_version)) {
+      nearby = fmt::format(
+          " (the cache has one from NVRTC {}, which this driver, for CUDA {}, cannot load)",
+          driver::version_name(relative->compiler_version),
+          driver::version_name(*target.driver_version));
+    } else if (!best || preference(*relative) < preference(best->first)) {
+      best.emplace(*relative, std::move(found));
+    }
   }
-  return std::nullopt;
+  if (best) return reuse(std::move(best->second), best->first.k);
+  fail(Fault::not_cached,
+       "the module is not cached{}, and no-compile mode is on. With SAMPLING_RT_NO_COMPILE unset, "
+       "run: {}",
+       nearby, prewarm_command(recipe.spec(), recipe.arch()));
 }
 
-void Modules::write(const cache::Address& address, const cache::Entry& entry) {
-  if (!store_) return warn_once("HOME, XDG_CACHE_HOME and SAMPLING_RT_CACHE_DIR are unset");
-  try {
-    store_->save(address, entry);
-  } catch (const std::system_error& error) {
-    warn_once(in_quotes(error.what()));
+Modules::Fetched Modules::reuse(Found found, u32 k) {
+  layers_.mark_used(found);
+  return {{found.address.key, std::move(found.entry.payload), k, {}}, Origin::disk};
+}
+
+std::vector<std::string> Modules::reasons_to_build(const Recipe& recipe, int compiler_version) {
+  std::vector<std::string> fewest;
+  for (const Found& found : layers_.family(recipe.family(), Layers::Damage::leave)) {
+    const auto relative = recipe.compare(found.entry.description);
+    if (!relative || relative->k != recipe.spec().k) continue;
+    std::vector<std::string> differences;
+    if (!relative->same_source) differences.emplace_back("source");
+    if (relative->compiler_version != compiler_version) differences.emplace_back("compiler");
+    if (!relative->same_options) differences.emplace_back("options");
+    if (fewest.empty() || differences.size() < fewest.size()) fewest = std::move(differences);
   }
-}
-
-void Modules::warn_once(std::string_view cause) {
-  if (warned_.test_and_set()) return;
-  events_.warn(
-      fmt::format("the cache cannot be used, so modules are kept in memory only: {}", cause));
+  if (fewest.empty()) fewest.emplace_back("new_spec");
+  return fewest;
 }
 
 void check_driver_runs(int compiler_version, int driver_version) {
-  if (compiler_version / 1000 <= driver_version / 1000) return;
+  if (driver_runs(compiler_version, driver_version)) return;
   fail(
       Fault::unavailable,
       "the driver runs CUDA {} and cannot load what NVRTC {} compiles; upgrade the driver (CUDA 13 "

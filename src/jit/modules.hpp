@@ -1,21 +1,14 @@
 // Spec to cubin: from memory, then from disk, then from the compiler.
 #pragma once
 
-#include <atomic>
 #include <functional>
 #include <future>
 #include <map>
 #include <mutex>
 
-#include "cache/store.hpp"
-#include "jit/events.hpp"
+#include "jit/layers.hpp"
 
 namespace srt::jit {
-
-struct Module {
-  cache::Digest key;
-  std::string cubin;
-};
 
 /// How one request was met. The module lives as long as the Modules that gave it.
 struct Served {
@@ -38,6 +31,12 @@ class Modules {
   /// `load` is part of the request: its time is counted, and its failure is the request's.
   Served get(const Spec& spec, Target target, const std::function<void(const Module&)>& load = {});
 
+  /// The key of this very module on disk, whichever NVRTC made it. Compiles and changes nothing.
+  std::optional<cache::Digest> stored(const Spec& spec, int arch);
+
+  /// Throws if the writable cache folder would be refused.
+  void check_trust() { layers_.check_trust(); }
+
   /// Finds NVRTC on first use.
   const driver::Nvrtc& compiler();
 
@@ -50,17 +49,16 @@ class Modules {
     Origin origin;
   };
 
-  Served fetch_once(const Recipe& recipe);
-  Fetched fetch(const Recipe& recipe);
-  std::optional<std::string> read(const cache::Address& address);
-  void write(const cache::Address& address, const cache::Entry& entry);
-  void warn_once(std::string_view cause);
+  Served fetch_once(const Recipe& recipe, Target target);
+  Fetched fetch_or_build(const Recipe& recipe);
+  Fetched fetch_without_compiler(const Recipe& recipe, Target target);
+  Fetched reuse(Found found, u32 k);
+  std::vector<std::string> reasons_to_build(const Recipe& recipe, int compiler_version);
 
   Settings settings_;
   Ingredients ingredients_;
   Events events_;
-  std::optional<cache::Store> store_;
-  std::atomic_flag warned_;
+  Layers layers_;
 
   std::mutex compiler_mutex_;
   std::optional<driver::Nvrtc> compiler_;

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <nlohmann/json.hpp>
 
+#include "common/json.hpp"
 #include "common/text.hpp"
 
 namespace srt::jit {
@@ -52,10 +53,25 @@ Recipe::Recipe(Spec spec, int arch, const Ingredients& ingredients)
 }
 
 cache::Address Recipe::address(int compiler_version) const {
-  nlohmann::ordered_json family = to_json(spec_);
-  family.erase("k");  // It affects speed only.
-  return {cache::Digest::of_parts({one_line(family), arch_name(arch_)}),
+  return {family(),
           cache::Digest::of_parts({one_line(description(compiler_version)), files_.back().text})};
+}
+
+cache::Digest Recipe::family() const {
+  nlohmann::ordered_json fields = to_json(spec_);
+  fields.erase("k");
+  return cache::Digest::of_parts({one_line(fields), arch_name(arch_)});
+}
+
+std::optional<Relative> Recipe::compare(std::string_view description) const {
+  try {
+    const Json entry = parse_json(description);
+    return Relative{entry.at("spec").at("k").get<u32>(), entry.at("nvrtc").get<int>(),
+                    entry.at("source") == source_digest_.hex(),
+                    entry.at("options") == Json(options_)};
+  } catch (const std::exception&) {
+    return std::nullopt;
+  }
 }
 
 nlohmann::ordered_json Recipe::description(int compiler_version) const {

@@ -23,6 +23,14 @@ struct Ingredients {
   std::vector<std::string> options = default_options();
 };
 
+/// How a cache entry of a recipe's family stands to that recipe.
+struct Relative {
+  u32 k;
+  int compiler_version;
+  bool same_source;
+  bool same_options;
+};
+
 class Recipe {
  public:
   Recipe(Spec spec, int arch, const Ingredients& ingredients);
@@ -35,6 +43,12 @@ class Recipe {
 
   /// The JSON that a cache entry records about itself.
   [[nodiscard]] nlohmann::ordered_json description(int compiler_version) const;
+
+  /// Modules that differ only in k, source, options or compiler share a family.
+  [[nodiscard]] cache::Digest family() const;
+
+  /// From an entry's description. Nothing if this release cannot read it.
+  [[nodiscard]] std::optional<Relative> compare(std::string_view description) const;
 
   [[nodiscard]] std::string compile(const driver::Nvrtc& compiler) const;
 

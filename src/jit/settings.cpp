@@ -4,14 +4,32 @@
 
 #include "common/error.hpp"
 #include "common/text.hpp"
+#include "common/units.hpp"
 
 namespace srt::jit {
 namespace {
 
-void fill(std::optional<std::string>& setting, const char* field, const char* variable) {
-  if (setting && setting->empty()) reject(field, "empty", "unset or have a value");
-  if (!setting) setting = environment(variable);
-}
+/// The caller's value or else the environment's, with the name to call it by.
+struct Setting {
+  Setting(const GivenSettings::Text& given, const char* field, const char* variable)
+      : text(given ? given : environment(variable)), name(given ? field : variable) {}
+
+  [[nodiscard]] GivenSettings::Text not_empty() const {
+    if (text && text->empty()) reject(name, "empty", "unset or have a value");
+    return text;
+  }
+
+  template <class T, class Parse>
+  void parse_into(T& target, Parse parse) const {
+    if (text) target = parse(name, *text);
+  }
+
+  GivenSettings::Text text;
+  const char* name;
+};
+
+/// So that a later change of working directory does not move the cache.
+std::string absolute(const std::string& path) { return std::filesystem::absolute(path).string(); }
 
 std::optional<std::string> default_cache_dir() {
   // The XDG specification has a relative path ignored.
@@ -23,15 +41,27 @@ std::optional<std::string> default_cache_dir() {
 
 }  // namespace
 
-Settings with_environment(Settings given) {
-  fill(given.cache_dir, "cache_dir", "SAMPLING_RT_CACHE_DIR");
-  fill(given.log_file, "log_file", "SAMPLING_RT_LOG_FILE");
-  fill(given.log_level, "log_level", "SAMPLING_RT_LOG_LEVEL");
-  fill(given.nvrtc, "nvrtc", "SAMPLING_RT_NVRTC");
-  if (!given.cache_dir) given.cache_dir = default_cache_dir();
-  // So that a later change of working directory does not move the cache.
-  if (given.cache_dir) given.cache_dir = std::filesystem::absolute(*given.cache_dir).string();
-  return given;
+Settings with_environment(const GivenSettings& given) {
+  Settings settings;
+  settings.cache_dir = Setting(given.cache_dir, "cache_dir", "SAMPLING_RT_CACHE_DIR").not_empty();
+  if (!settings.cache_dir) settings.cache_dir = default_cache_dir();
+  if (settings.cache_dir) settings.cache_dir = absolute(*settings.cache_dir);
+  const Setting readonly(given.readonly_dirs, "readonly_dirs", "SAMPLING_RT_READONLY_DIRS");
+  for (const std::string& folder : split(readonly.text.value_or(""), ':')) {
+    if (!folder.empty()) settings.readonly_dirs.push_back(absolute(folder));
+  }
+  Setting(given.cache_size, "cache_size", "SAMPLING_RT_CACHE_SIZE")
+      .parse_into(settings.cache_bytes, parse_size);
+  Setting(given.lock_timeout, "lock_timeout", "SAMPLING_RT_LOCK_TIMEOUT")
+      .parse_into(settings.lock_timeout, parse_duration);
+  Setting(given.no_compile, "no_compile", "SAMPLING_RT_NO_COMPILE")
+      .parse_into(settings.no_compile, parse_switch);
+  Setting(given.allow_world_writable, "allow_world_writable", "SAMPLING_RT_ALLOW_WORLD_WRITABLE")
+      .parse_into(settings.allow_world_writable, parse_switch);
+  settings.log_file = Setting(given.log_file, "log_file", "SAMPLING_RT_LOG_FILE").not_empty();
+  settings.log_level = Setting(given.log_level, "log_level", "SAMPLING_RT_LOG_LEVEL").not_empty();
+  settings.nvrtc = Setting(given.nvrtc, "nvrtc", "SAMPLING_RT_NVRTC").not_empty();
+  return settings;
 }
 
 }  // namespace srt::jit

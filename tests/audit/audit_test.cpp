@@ -1,4 +1,5 @@
 // The audit against samplers that are right, and samplers that are broken in known ways.
+#include <algorithm>
 #include <cmath>
 #include <numeric>
 

@@ -2,9 +2,9 @@
 
 #include <sys/stat.h>
 
+#include "common/parallel.hpp"
 #include "tests/support/catch.hpp"
 #include "tests/support/files.hpp"
-#include "tools/common/parallel.hpp"
 
 namespace srt::test {
 namespace {
@@ -94,7 +94,7 @@ TEST_CASE("readers see only whole entries while writers replace them") {
     const std::string seen = payload_at(store, address_of("x"));
     if (seen.size() < 100000 || seen != payload(seen.size() - 100000)) ++torn;
   };
-  tools::parallel_for(400, step, 4);
+  parallel_for(400, step, 4);
   CHECK(torn == 0);
   CHECK(files_under(folder.path(), ".tmp").empty());
 }

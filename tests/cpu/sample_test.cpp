@@ -1,9 +1,11 @@
 // The CPU back end against a float64 oracle, and the tokens that every release must keep.
 #include "cpu/sample.hpp"
 
+#include <algorithm>
 #include <cfenv>
 #include <cmath>
 #include <numeric>
+#include <utility>
 
 #include "cache/digest.hpp"
 #include "common/text.hpp"

@@ -3,8 +3,8 @@
 #include <latch>
 #include <set>
 
+#include "common/parallel.hpp"
 #include "tests/support/catch.hpp"
-#include "tools/common/parallel.hpp"
 
 namespace srt::test {
 namespace {
@@ -36,9 +36,8 @@ TEST_CASE("dtype, vocab, k and determinism each change the machine code") {
   const Site site;
   const driver::Nvrtc compiler(site.settings.nvrtc);
   std::vector<std::string> cubins(specs.size());
-  tools::parallel_for(specs.size(), [&](std::size_t i) {
-    cubins[i] = jit::Recipe(specs[i], 90, {}).compile(compiler);
-  });
+  parallel_for(specs.size(),
+               [&](std::size_t i) { cubins[i] = jit::Recipe(specs[i], 90, {}).compile(compiler); });
   CHECK((cubins.front() == cubins.back()));  // So a difference is the spec's doing.
   CHECK(std::set(cubins.begin(), cubins.end()).size() == specs.size() - 1);
 }
@@ -105,7 +104,7 @@ TEST_CASE("many threads that ask for two specs cause two compiles") {
     start.arrive_and_wait();
     got.at(i) = modules.get(spec_with(i % 2 == 0 ? 10 : 11), {90}).module;
   };
-  tools::parallel_for(16, ask, 16);
+  parallel_for(16, ask, 16);
   CHECK(std::set(got.begin(), got.end()).size() == 2);
   CHECK(modules.counters().built == 2);
   CHECK(modules.counters().reused_from_memory == 14);

@@ -1,8 +1,8 @@
 // The GPU against the CPU, and against float64.
 #include <mutex>
 
+#include "common/parallel.hpp"
 #include "tests/support/rows.hpp"
-#include "tools/common/parallel.hpp"
 
 namespace srt::test {
 namespace {
@@ -20,7 +20,7 @@ std::vector<std::string> disagreements(const std::vector<Trial>& trials) {
   const std::vector<Route> routes = gpu_routes();
   std::mutex mutex;
   std::vector<std::string> found;
-  tools::parallel_for(trials.size(), [&](std::size_t i) {
+  parallel_for(trials.size(), [&](std::size_t i) {
     const Trial& trial = trials[i];
     Random random(trial.seed);
     const Logits logits = varied_rows(trial.rows, trial.vocab, kDtypes[trial.variant % 3], random,
@@ -82,7 +82,7 @@ void check_audits(Route route, bool deterministic, std::int64_t draws) {
   const std::array asks{Ask{.temperature = 0.8F, .top_k = 50, .top_p = 0.9F, .min_p = 0.02F},
                         Ask{.temperature = 1.3F, .top_p = 0.95F}, Ask{.temperature = 1.1F}};
   std::vector<sampling_rt::AuditReport> reports(kPresets.size() * kDtypes.size() * asks.size());
-  tools::parallel_for(reports.size(), [&](std::size_t i) {
+  parallel_for(reports.size(), [&](std::size_t i) {
     const Logits logits = Logits::of(recorded, 49152, kDtypes[i % 3]);
     sampling_rt::Spec spec = spec_of(logits, kPresets[i % 5]);
     spec.deterministic = deterministic ? 1 : 0;

@@ -1,4 +1,5 @@
 // What `sample` promises, on every route. Expected values come from arithmetic.
+#include <algorithm>
 #include <cmath>
 #include <cstring>
 #include <numeric>

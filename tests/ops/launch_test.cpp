@@ -1,8 +1,10 @@
 // Launching on device memory: streams, graphs, contexts and large offsets.
+#include <algorithm>
+
+#include "common/parallel.hpp"
 #include "ops/sample.hpp"
 #include "tests/support/rows.hpp"
 #include "tools/common/gpu.hpp"
-#include "tools/common/parallel.hpp"
 
 namespace srt::test {
 namespace {
@@ -110,7 +112,7 @@ TEST_CASE("gpu: two threads launching on two streams give the serial tokens", "[
     stream.wait();
     results.at(thread) = from_device(tokens, kRounds * Batch::kRows);
   };
-  tools::parallel_for(2, launch_all, 2);
+  parallel_for(2, launch_all, 2);
   const Ids expected = batch.expected(kRounds);
   CHECK((results[0] == expected));
   CHECK((results[1] == expected));

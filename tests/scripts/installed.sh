@@ -29,6 +29,9 @@ tokens_at() {
     --seed 1 --draws 4 --device cpu | cut -d ' ' -f $(($1 + 1)) | paste -sd ' '
 }
 if [[ $device == cpu ]]; then
+  prewarm=(prewarm --dtype f32 --vocab 9 --arch sm_90)
+  expect_equal "$("$build/bin/sampling-rt" "${prewarm[@]}")" "1 built, 0 reused, 0 failed"
+  expect_equal "$("$work/prefix/bin/sampling-rt" "${prewarm[@]}")" "0 built, 1 reused, 0 failed"
   for program in "$work/examples/sample_file" "$work/by_pkg_config"; do
     expect_equal "$("$program" $recording cpu)" "$(tokens_at 0; echo "built 0, reused 0")"
   done

@@ -1,5 +1,6 @@
 #include "spec/spec.hpp"
 
+#include <algorithm>
 #include <nlohmann/json.hpp>
 #include <set>
 

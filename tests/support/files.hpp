@@ -3,13 +3,12 @@
 
 #include <filesystem>
 #include <fstream>
-#include <nlohmann/json.hpp>
 
+#include "common/json.hpp"
 #include "tools/common/process.hpp"
 
 namespace srt::test {
 
-using Json = nlohmann::json;
 using tools::read_file;
 using tools::TemporaryFolder;
 using Words = std::vector<std::string>;
@@ -17,6 +16,11 @@ using Words = std::vector<std::string>;
 inline std::string write_file(const std::string& path, std::string_view bytes) {
   std::ofstream(path, std::ios::binary) << bytes;
   return path;
+}
+
+/// Moves the time of a file's last change into the past.
+inline void age(const std::string& path, std::chrono::hours by) {
+  std::filesystem::last_write_time(path, std::filesystem::last_write_time(path) - by);
 }
 
 template <class T>

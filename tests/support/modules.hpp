@@ -36,6 +36,7 @@ struct Site {
   [[nodiscard]] jit::Modules modules(jit::Ingredients ingredients = tiny_kernel()) const {
     return jit::Modules(settings, std::move(ingredients));
   }
+  [[nodiscard]] cache::Store store() const { return cache::Store(folder / "cache"); }
   [[nodiscard]] Words entries() const { return files_under(folder / "cache", ".module"); }
   [[nodiscard]] std::vector<Json> log() const { return read_lines(folder / "log.jsonl"); }
   [[nodiscard]] Words events() const {

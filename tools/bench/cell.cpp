@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <stdexcept>
 
-#include "tools/common/parallel.hpp"
+#include "common/parallel.hpp"
 
 namespace srt::bench {
 namespace {
@@ -46,7 +46,7 @@ void check(const sampling_rt::Runtime& runtime, const sampling_rt::Spec& spec, c
   if (stray != tokens.end()) throw wrong(stray - tokens.begin());
 
   const sampling_rt::Kernel cpu = runtime.kernel(spec, SAMPLING_RT_DEVICE_CPU);
-  tools::parallel_for(12, [&](std::size_t i) {
+  parallel_for(12, [&](std::size_t i) {
     const std::size_t at = i * 7919 % tokens.size();
     const auto row = static_cast<std::int64_t>(at);
     std::int32_t token = tokens[at];

@@ -3,6 +3,7 @@
 #include <chrono>
 #include <sampling_rt/sampling_rt.hpp>
 
+#include "cache/store.hpp"
 #include "tools/bench/inputs.hpp"
 #include "tools/common/process.hpp"
 #include "tools/common/temporary.hpp"
@@ -54,6 +55,27 @@ double disk_hit_in_new_processes(const std::string& cache_dir, int ordinal) {
   return median(times);
 }
 
+/// The time of a look-up among 10,000 entries over that among 10.
+double crowded_over_sparse(const std::string& warm_cache, int arch) {
+  const tools::TemporaryFolder folder;
+  for (const int entries : {10, 10000}) {
+    const cache::Store store(folder / std::to_string(entries));
+    std::filesystem::copy(warm_cache, store.root(), std::filesystem::copy_options::recursive);
+    for (int i = 1; i < entries; ++i) {
+      const cache::Digest name = cache::Digest::of(std::to_string(i));
+      std::filesystem::create_directory(store.path_of({name, name}).parent_path());
+      std::ofstream(store.path_of({name, name})) << cache::encode({name, name}, {});
+    }
+  }
+  const auto look_up = [&](const char* entries) {
+    sampling_rt::Runtime runtime = runtime_in(folder / entries);
+    return runtime.prewarm(usual_spec(), arch_name(arch)).seconds;
+  };
+  std::vector<double> ratios(201);
+  for (double& ratio : ratios) ratio = look_up("10000") / look_up("10");
+  return median(ratios);
+}
+
 }  // namespace
 
 std::vector<Cost> measure_host_costs(const Timer& timer, int ordinal) {
@@ -84,6 +106,8 @@ std::vector<Cost> measure_host_costs(const Timer& timer, int ordinal) {
           {"cold compile", runtime.stats().compile_seconds, 4, "s"},
           {"disk hit to a launchable kernel", disk_hit_in_new_processes(cache.path(), ordinal), 5,
            "ms"},
+          {"look-up among 10,000 entries, over 10",
+           crowded_over_sparse(cache.path(), driver::Device::at(ordinal).arch), 1.1, "times"},
           {"device memory taken by launches", bytes_taken, 0, "bytes"}};
 }
 

@@ -5,7 +5,7 @@
 #include <numeric>
 #include <random>
 
-#include "tools/common/parallel.hpp"
+#include "common/parallel.hpp"
 
 namespace srt::bench {
 namespace {
@@ -15,7 +15,7 @@ constexpr std::size_t kDistinctRows = 256;
 template <class Fill>
 void for_each_row(std::vector<float>& values, std::int64_t vocab, Fill fill) {
   const auto width = static_cast<std::size_t>(vocab);
-  tools::parallel_for(values.size() / width, [&](std::size_t index) {
+  parallel_for(values.size() / width, [&](std::size_t index) {
     std::mt19937_64 random(index);
     fill(std::span(values).subspan(index * width, width), index, random);
   });

@@ -1,13 +1,14 @@
 // sampling-rt-bench: times the kernels against one read of their input.
 #include <CLI/CLI.hpp>
+#include <algorithm>
 #include <nlohmann/json.hpp>
 #include <set>
 
 #include "common/error.hpp"
+#include "common/parallel.hpp"
 #include "common/text.hpp"
 #include "tools/bench/cell.hpp"
 #include "tools/bench/report.hpp"
-#include "tools/common/parallel.hpp"
 #include "tools/common/program.hpp"
 
 namespace srt::bench {
@@ -75,8 +76,8 @@ class Benchmark {
     }
     const std::vector<std::pair<std::string, sampling_rt::Spec>> specs(distinct.begin(),
                                                                        distinct.end());
-    tools::parallel_for(
-        specs.size(), [&](std::size_t i) { runtime_.prewarm(specs[i].second, arch_name(arch_)); });
+    parallel_for(specs.size(),
+                 [&](std::size_t i) { runtime_.prewarm(specs[i].second, arch_name(arch_)); });
   }
 
   void run_on(const std::vector<float>& model, std::int64_t vocab) {

@@ -5,14 +5,12 @@
 #include <algorithm>
 #include <cmath>
 #include <map>
-#include <nlohmann/json.hpp>
 
+#include "common/json.hpp"
 #include "spec/spec.hpp"
 
 namespace srt::bench {
 namespace {
-
-using Json = nlohmann::ordered_json;
 
 constexpr double kWorstCell = 1.25;
 constexpr double kDeterminismLimit = 1.10;

@@ -1,6 +1,7 @@
 // The commands of sampling-rt, as their flags leave them. Each returns its exit status.
 #pragma once
 
+#include <map>
 #include <optional>
 #include <sampling_rt/sampling_rt.hpp>
 #include <string>
@@ -36,17 +37,33 @@ struct SampleCommand {
 };
 
 struct PrewarmCommand {
-  std::vector<std::string> ops{"sample"};
-  std::vector<std::string> dtypes;
-  std::vector<std::int64_t> vocabs;
-  std::vector<std::int64_t> ks{0};
-  std::vector<bool> deterministic{true};
-  std::vector<std::string> chains{"hf"};
-  std::vector<std::string> ties{"first"};
+  std::optional<std::string> manifest;
+  std::vector<std::string> logs;
+  std::optional<std::string> model;
+  std::map<std::string, std::vector<std::string>>
+      fields;  ///< A spec's, by name; empty if not given.
   std::vector<std::string> archs;
-  std::optional<std::size_t> jobs;
+  std::optional<std::string> write_manifest;
+  std::int32_t jobs = 0;
+  bool check = false;
 };
 
+struct PruneCommand {
+  std::optional<std::string> max_size;
+  std::optional<std::string> max_age;
+};
+
+struct ReportCommand {
+  std::vector<std::string> logs;
+  std::optional<std::uint64_t> max_built;
+  bool markdown = false;
+};
+
+int cache_ls(const Common& common);
+int cache_verify(const Common& common);
+int cache_prune(const Common& common, const PruneCommand& command);
+int cache_clear(const Common& common);
+int report(const Common& common, const ReportCommand& command);
 int sample(const Common& common, const SampleCommand& command);
 int audit(const Common& common, const SampleCommand& command);
 int prewarm(const Common& common, const PrewarmCommand& command);

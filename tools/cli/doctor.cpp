@@ -1,15 +1,12 @@
 // sampling-rt doctor.
 #include <fmt/format.h>
 
-#include <nlohmann/json.hpp>
-
+#include "common/json.hpp"
 #include "common/text.hpp"
 #include "tools/cli/commands.hpp"
 
 namespace srt::cli {
 namespace {
-
-using Json = nlohmann::ordered_json;
 
 /// Prints one part of the system, with those of `fields` that it has.
 void print(std::string_view label, const Json& part,
@@ -28,8 +25,10 @@ int doctor(const Common& common) {
   Json system = Json::parse(common.runtime().describe_system());
   const auto ok = [](const Json& part) { return part["ok"].get<bool>(); };
   const Json& devices = system["devices"];
-  const bool can_prewarm = ok(system["nvrtc"]) && ok(system["cache"]);
-  const bool can_use_gpu = ok(system["nvrtc"]) && std::any_of(devices.begin(), devices.end(), ok);
+  const bool no_compile = system["no_compile"];
+  const bool can_prewarm = !no_compile && ok(system["nvrtc"]) && ok(system["cache"]);
+  const bool can_use_gpu =
+      (no_compile || ok(system["nvrtc"])) && std::any_of(devices.begin(), devices.end(), ok);
   if (common.json) {
     system["can_prewarm"] = can_prewarm;
     system["can_use_gpu"] = can_use_gpu;
@@ -43,7 +42,10 @@ int doctor(const Common& common) {
     print(fmt::format("cuda:{}", device["ordinal"].get<int>()), device,
           {{"name", ""}, {"arch", ""}});
   }
+  for (const Json& folder : system["readonly_dirs"]) print("layer", folder, {{"path", ""}});
   print("cache", system["cache"], {{"path", ""}});
+  if (no_compile)
+    fmt::print("No-compile mode is on, so only cached modules are used and NVRTC is not needed.\n");
   fmt::print("This machine can sample on {}, and {} prewarm a cache.\n",
              can_use_gpu ? "the GPU and the CPU" : "the CPU only", can_prewarm ? "can" : "cannot");
   return 0;

@@ -34,13 +34,16 @@ class Parser {
     app_.set_version_flag("--version", sampling_rt_version());
     app_.require_subcommand(1);
     add_common(app_);
-    add_prewarm(command("prewarm", "Compile modules into the cache; needs no GPU",
+    add_prewarm(command(app_, "prewarm", "Compile modules into the cache; needs no GPU",
                         [this] { return prewarm(common_, prewarm_); }));
-    add_sampling(command("sample", "Draw tokens from a file of logits",
+    add_sampling(command(app_, "sample", "Draw tokens from a file of logits",
                          [this] { return sample(common_, sample_); }));
-    add_audit(command("audit", "Check draws against the logits, in float64",
+    add_audit(command(app_, "audit", "Check draws against the logits, in float64",
                       [this] { return audit(common_, sample_); }));
-    command("doctor", "Show the driver, NVRTC, the GPUs and the cache folder",
+    add_cache();
+    add_report(command(app_, "report", "Sum up the logs of many processes",
+                       [this] { return report(common_, report_); }));
+    command(app_, "doctor", "Show the driver, NVRTC, the GPUs and the cache folder",
             [this] { return doctor(common_); });
   }
 
@@ -50,8 +53,9 @@ class Parser {
   }
 
  private:
-  CLI::App& command(const char* name, const char* description, const std::function<int()>& action) {
-    CLI::App& app = *app_.add_subcommand(name, description);
+  CLI::App& command(CLI::App& parent, const char* name, const char* description,
+                    const std::function<int()>& action) {
+    CLI::App& app = *parent.add_subcommand(name, description);
     app.callback([this, action] { chosen_ = action; });
     add_common(app);
     return app;
@@ -63,26 +67,58 @@ class Parser {
   }
 
   void add_prewarm(CLI::App& app) {
-    const auto list = [&](const char* name, auto& values, const char* description) {
-      return app.add_option(name, values, description)->delimiter(',')->allow_extra_args(false);
+    const auto list = [&](const std::string& name, std::vector<std::string>& values,
+                          const char* description) {
+      return app.add_option("--" + name, values, description)
+          ->delimiter(',')
+          ->allow_extra_args(false);
     };
-    list("--op", prewarm_.ops, "sample")->check(CLI::IsMember({"sample"}));
-    list("--dtype", prewarm_.dtypes, "f32, f16 or bf16")->required();
-    list("--vocab", prewarm_.vocabs, "Vocabulary sizes")
-        ->transform(number<std::int64_t>())
-        ->required();
-    list("--k", prewarm_.ks, "The largest top-k expected; 0 (default) for none")
-        ->transform(number<std::int64_t>());
-    list("--deterministic", prewarm_.deterministic, "true (default) or false")
-        ->check(CLI::IsMember({"true", "false"}));
-    list("--ties", prewarm_.ties, "first (default) or all")->check(CLI::IsMember({"first", "all"}));
-    list("--arch", prewarm_.archs, "Such as sm_90 (default: this machine's GPUs)");
-    app.add_option("--chain", prewarm_.chains, "A preset or stages; repeat it for several")
-        ->allow_extra_args(false);
+    const auto field = [&](const std::string& name, const char* description) {
+      return list(name, prewarm_.fields[name], description);
+    };
+    app.add_option("MANIFEST", prewarm_.manifest, "A JSON file of specs");
+    app.add_option("--from-log", prewarm_.logs, "Take the specs that these logs asked for");
+    app.add_option("--model", prewarm_.model,
+                   "Take the vocab and dtype from a Hugging Face config.json");
+    field("op", "sample");
+    field("dtype", "f32, f16 or bf16");
+    field("vocab", "Vocabulary sizes");
+    field("k", "The largest top-k expected; 0 (default) for none");
+    field("deterministic", "true (default) or false");
+    field("chain", "A preset or stages; repeat it for several")->delimiter('\0');
+    field("ties", "first (default) or all");
+    list("arch", prewarm_.archs,
+         "Such as sm_90 (default: the manifest's or log's, else this machine's)");
+    auto* check =
+        app.add_flag("--check", prewarm_.check, "Compile nothing; exit 1 if a module is missing");
+    app.add_option("--write-manifest", prewarm_.write_manifest,
+                   "Also write the modules to this file, as a manifest")
+        ->excludes(check);
     app.add_option("-j,--jobs", prewarm_.jobs, "Compiles at once (default: the cores)")
         ->transform(number<unsigned>())
         ->check(CLI::Range(1, 1024));
-    app.footer("Flags but --chain take lists, such as --k 0,50, and the lists multiply out.");
+    app.footer("A spec's flags, but for --chain, take lists such as --k 0,50, which multiply out.");
+  }
+
+  void add_cache() {
+    CLI::App& cache = *app_.add_subcommand("cache", "Look after the cache")->require_subcommand(1);
+    add_common(cache);
+    command(cache, "ls", "List the entries of every layer", [this] { return cache_ls(common_); });
+    command(cache, "verify", "Check every entry; exit 1 on damage",
+            [this] { return cache_verify(common_); });
+    CLI::App& prune = command(cache, "prune", "Remove the least recently used entries",
+                              [this] { return cache_prune(common_, prune_); });
+    prune.add_option("--max-size", prune_.max_size, "Such as 500MiB (default: the cache's cap)");
+    prune.add_option("--max-age", prune_.max_age, "Since the last use, such as 30d");
+    command(cache, "clear", "Remove every entry of the writable folder",
+            [this] { return cache_clear(common_); });
+  }
+
+  void add_report(CLI::App& app) {
+    app.add_option("LOG", report_.logs, "Files that SAMPLING_RT_LOG_FILE named")->required();
+    app.add_option("--max-built", report_.max_built, "Exit 1 if more were built, or if any failed")
+        ->transform(number<std::uint64_t>());
+    app.add_flag("--markdown", report_.markdown, "Print Markdown, for a CI job's summary");
   }
 
   void add_sampling(CLI::App& app) {
@@ -113,6 +149,8 @@ class Parser {
   Common common_;
   SampleCommand sample_;
   PrewarmCommand prewarm_;
+  PruneCommand prune_;
+  ReportCommand report_;
   std::function<int()> chosen_;
 };
 

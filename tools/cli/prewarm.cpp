@@ -1,96 +1,92 @@
 // sampling-rt prewarm.
-#include <map>
-#include <nlohmann/json.hpp>
-#include <set>
+#include <fmt/ranges.h>
+#include <unistd.h>
+
+#include <fstream>
 
 #include "common/error.hpp"
 #include "common/text.hpp"
-#include "driver/cuda.hpp"
+#include "spec/spec.hpp"
 #include "tools/cli/commands.hpp"
-#include "tools/common/logits.hpp"
-#include "tools/common/parallel.hpp"
+#include "tools/cli/wanted.hpp"
 
 namespace srt::cli {
 namespace {
 
-using Json = nlohmann::ordered_json;
-
-std::set<int> archs_of(const PrewarmCommand& command) {
-  std::set<int> archs;
-  for (const std::string& arch : command.archs) archs.insert(parse_arch(arch));
-  if (!archs.empty()) return archs;
-  try {
-    for (int i = 0; i < driver::Device::count(); ++i) archs.insert(driver::Device::at(i).arch);
-  } catch (const Error& error) {
-    fail(Fault::invalid_argument, "give --arch, such as --arch sm_90, since {}", error.what());
-  }
-  return archs;
+/// A spec that failed is as its manifest wrote it, so it may hold any text.
+std::string line_for(const Json& module) {
+  const std::string arch =
+      module["arch"].is_string() ? module["arch"].get<std::string>() : shown(module["arch"]);
+  std::string what = fmt::format("{} {} for {}", module["result"].get<std::string>(),
+                                 describe_spec(module["spec"]), arch);
+  std::erase(what, '\n');
+  return printable(what);
 }
 
-/// Every combination of the lists, once for each canonical form.
-std::map<std::string, sampling_rt::Spec> specs_of(const PrewarmCommand& command) {
-  std::vector<sampling_rt::Spec> specs(1);
-  const auto multiply = [&](const auto& values, auto set) {
-    if (specs.size() * values.size() > 10000)
-      fail(Fault::invalid_argument, "the lists multiply out to more than 10000 specs");
-    std::vector<sampling_rt::Spec> product;
-    for (const sampling_rt::Spec& spec : specs) {
-      for (const auto& value : values) set(product.emplace_back(spec), value);
-    }
-    specs = std::move(product);
-  };
-  multiply(command.dtypes, [](auto& spec, const auto& name) {
-    spec.dtype = tools::public_dtype(parse_dtype(name));
-  });
-  multiply(command.vocabs, [](auto& spec, auto vocab) { spec.vocab = vocab; });
-  multiply(command.ks, [](auto& spec, auto k) { spec.k = k; });
-  multiply(command.deterministic, [](auto& spec, bool on) { spec.deterministic = on ? 1 : 0; });
-  multiply(command.chains, [](auto& spec, const auto& chain) { spec.chain = chain.c_str(); });
-  multiply(command.ties, [](auto& spec, const auto& rule) {
-    spec.ties = rule == "all" ? SAMPLING_RT_TIES_ALL : SAMPLING_RT_TIES_FIRST;
-  });
-  std::map<std::string, sampling_rt::Spec> distinct;
-  for (const sampling_rt::Spec& spec : specs) distinct.emplace(spec.to_json(), spec);
-  return distinct;
+void show_progress(void* /*user*/, const char* module, std::int64_t done, std::int64_t total) {
+  if (::isatty(STDERR_FILENO) == 0) {
+    fmt::print(stderr, "[{}/{}] {}\n", done, total, line_for(Json::parse(module)));
+    return;
+  }
+  constexpr std::int64_t kWidth = 40;
+  const std::string bar(static_cast<std::size_t>(kWidth * done / total), '#');
+  fmt::print(stderr, "\r[{:{}}] {}/{}{}", bar, kWidth, done, total, done == total ? "\n" : "");
+}
+
+/// One canonical spec on each line, so that changes to it read well in a diff.
+void write_manifest(const std::string& path, const Json& modules) {
+  std::vector<std::string> lines;
+  for (const Json& module : modules) {
+    Json spec = module["spec"];
+    spec["arch"] = module["arch"];
+    lines.push_back(one_line(spec));
+  }
+  std::ofstream file(path);
+  if (!(file << fmt::format("{{\"specs\": [\n  {}\n]}}\n", fmt::join(lines, ",\n  "))
+             << std::flush)) {
+    fail(Fault::io_failed, "cannot write {}: {}", in_quotes(path),
+         std::generic_category().message(errno));
+  }
+}
+
+void print_report(const Json& report, bool check) {
+  for (const Json& module : report["modules"]) {
+    if (module.contains("error"))
+      fmt::print("{}: {}\n", line_for(module), printable(module["error"].get<std::string>()));
+    if (module.contains("command"))
+      fmt::print("{}; run: {}\n", line_for(module), module["command"].get<std::string>());
+  }
+  const auto count = [&](const char* name) { return report[name].get<int>(); };
+  if (check) {
+    fmt::print("{} cached, {} missing, {} failed\n", count("reused"), count("missing"),
+               count("failed"));
+  } else {
+    fmt::print("{} built, {} reused, {} failed\n", count("built"), count("reused"),
+               count("failed"));
+  }
 }
 
 }  // namespace
 
 int prewarm(const Common& common, const PrewarmCommand& command) {
-  std::vector<std::pair<sampling_rt::Spec, std::string>> wanted;
-  const auto specs = specs_of(command);
-  for (const int arch : archs_of(command)) {
-    for (const auto& [name, spec] : specs) wanted.emplace_back(spec, arch_name(arch));
-  }
-  sampling_rt::Runtime runtime = common.runtime();
-  std::vector<Json> modules(wanted.size());
-  const auto warm = [&](std::size_t i) {
-    const auto& [spec, arch] = wanted[i];
-    Json& module = modules[i] = {{"spec", Json::parse(spec.to_json())}, {"arch", arch}};
-    try {
-      const sampling_rt::ModuleInfo info = runtime.prewarm(spec, arch);
-      module["result"] = info.origin == SAMPLING_RT_ORIGIN_BUILT ? "built" : "reused";
-      module["key"] = info.key;
-    } catch (const sampling_rt::Error& error) {
-      module["result"] = "failed";
-      module["error"] = error.what();
-    }
-    fmt::print(stderr, "{} {} for {} {}\n", module["result"].get<std::string>(),
-               describe_spec(module["spec"]), arch, printable(module.value("error", "")));
-  };
-  tools::parallel_for(wanted.size(), warm, command.jobs.value_or(tools::hardware_threads()));
+  const std::string manifest = one_line(manifest_for(command));
+  const std::string archs = fmt::format("{}", fmt::join(command.archs, ","));
+  sampling_rt::ManifestArgs args;
+  args.manifest = manifest.c_str();
+  args.archs = command.archs.empty() ? nullptr : archs.c_str();
+  args.jobs = command.jobs;
+  args.check = command.check ? 1 : 0;
+  args.progress = command.check ? nullptr : show_progress;
+  const sampling_rt::PrewarmReport done = common.runtime().prewarm(args);
 
-  const sampling_rt::Stats stats = runtime.stats();
-  const std::uint64_t reused = stats.reused_from_disk + stats.reused_from_memory;
+  const Json report = Json::parse(done.json);
   if (common.json) {
-    fmt::print("{}\n", one_line({{"built", stats.built},
-                                 {"reused", reused},
-                                 {"failed", stats.failed},
-                                 {"modules", modules}}));
+    fmt::print("{}\n", done.json);
   } else {
-    fmt::print("{} built, {} reused, {} failed\n", stats.built, reused, stats.failed);
+    print_report(report, command.check);
   }
-  return stats.failed == 0 ? 0 : 1;
+  if (command.write_manifest) write_manifest(*command.write_manifest, report["modules"]);
+  return done.complete ? 0 : 1;
 }
 
 }  // namespace srt::cli

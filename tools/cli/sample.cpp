@@ -3,10 +3,11 @@
 
 #include <fmt/ranges.h>
 
+#include <algorithm>
 #include <charconv>
-#include <nlohmann/json.hpp>
 
 #include "common/error.hpp"
+#include "common/json.hpp"
 #include "common/text.hpp"
 #include "driver/cuda.hpp"
 #include "tools/cli/commands.hpp"
@@ -14,8 +15,6 @@
 
 namespace srt::cli {
 namespace {
-
-using Json = nlohmann::ordered_json;
 
 struct Device {
   std::int32_t number;

@@ -7,7 +7,7 @@
 #include <thread>
 #include <vector>
 
-namespace srt::tools {
+namespace srt {
 
 inline std::size_t hardware_threads() { return std::max(std::thread::hardware_concurrency(), 1U); }
 
@@ -24,4 +24,4 @@ void parallel_for(std::size_t count, Body body, std::size_t threads = hardware_t
   for (auto& worker : workers) worker.get();
 }
 
-}  // namespace srt::tools
+}  // namespace srt

@@ -1,0 +1,27 @@
+// Reading JSON that people wrote or edited.
+#pragma once
+
+#include <initializer_list>
+#include <nlohmann/json.hpp>
+#include <string_view>
+
+namespace srt {
+
+using Json = nlohmann::ordered_json;
+
+/// Takes a UTF-8 byte-order mark. Refuses UTF-16, a repeated field, and nesting beyond `deepest`.
+/// A failure is Fault::invalid_argument, and says where.
+Json parse_json(std::string_view text, int deepest = 8);
+
+/// Refuses a name that is not one of `known`, and suggests the nearest. `what` is as "field".
+void check_name(std::string_view what, std::string_view name,
+                std::initializer_list<std::string_view> known);
+
+/// Refuses what is not an object with only `known` fields. `what` is as "a spec".
+void check_fields(std::string_view what, const Json& object,
+                  std::initializer_list<std::string_view> known);
+
+/// A value for a message: on one line, and cut short if it is long.
+std::string shown(const Json& value);
+
+}  // namespace srt
