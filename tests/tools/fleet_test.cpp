@@ -93,6 +93,10 @@ TEST_CASE("prewarm takes its specs from a model's config or from a log") {
       Words{"f16 262208 0 sm_90"});
   CHECK(model(R"({"vocab_size": 50257})", {"--dtype", "f32"}) == Words{"f32 50257 0 sm_90"});
   CHECK_HAS(model(R"({"vocab_size": 50257})")[0], "it has no dtype; give --dtype");
+  CHECK(
+      model(
+          R"({"a": "\" NaN", "b": [NaN, -Infinity, Infinity], "vocab_size": 7, "dtype": "float32"})") ==
+      Words{"f32 7 0 sm_90"});
   CHECK_HAS(model(R"({"text_config": {}})")[0], "it has no vocab_size");
 
   const std::string log =
