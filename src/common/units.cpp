@@ -15,10 +15,10 @@ namespace {
 std::optional<double> quantity(std::string_view text, const std::map<std::string, double>& units,
                                double largest) {
   double number = 0;
-  const char* end = text.data() + text.size();
-  const auto parsed = std::from_chars(text.data(), end, number, std::chars_format::fixed);
+  const auto parsed =
+      std::from_chars(text.data(), text.data() + text.size(), number, std::chars_format::fixed);
   if (parsed.ec != std::errc{}) return std::nullopt;
-  const auto unit = units.find(lower_case(split({parsed.ptr, end}, '\0')[0]));
+  const auto unit = units.find(lower_case(split({parsed.ptr, text.end()}, '\0')[0]));
   if (unit == units.end() || !(number >= 0 && number * unit->second <= largest))
     return std::nullopt;
   return number * unit->second;

@@ -1,4 +1,6 @@
 // prewarm, cache and report, as processes.
+#include <fmt/format.h>
+
 #include <deque>
 
 #include "tests/support/catch.hpp"
@@ -161,7 +163,7 @@ TEST_CASE("a line cut off anywhere by a kill is reported, and the rest still cou
   const std::string line = event("reused", R"(,"key":"é")");
   for (std::size_t size = 1; size < line.size(); size += size + 8 < line.size() ? 3 : 1) {
     const tools::Finished run =
-        report_on(line + "\n" + line.substr(0, size) + line + "\n" + line.substr(0, size));
+        report_on(fmt::format("{0}\n{1}{0}\n{1}", line, line.substr(0, size)));
     CAPTURE(size, run.err);
     REQUIRE(run.status == 0);
     CHECK((Json::parse(run.out)["reused"] == 2 && Json::parse(run.out)["cut_lines"] == 2));
