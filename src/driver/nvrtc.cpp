@@ -10,6 +10,7 @@
 #include <filesystem>
 #include <functional>
 #include <memory>
+#include <mutex>
 #include <set>
 #include <sstream>
 
@@ -127,6 +128,9 @@ Nvrtc::Nvrtc(const std::optional<std::string>& path) : path_(path ? *path : sear
 void* Nvrtc::library() const { return open(path_); }
 
 std::vector<int> Nvrtc::architectures() const {
+  // NVRTC fills its list on first use, with no lock of its own.
+  static std::mutex mutex;
+  const std::lock_guard lock(mutex);
   int count = 0;
   SRT_NVRTC(nvrtcGetNumSupportedArchs, &count);
   std::vector<int> archs(static_cast<std::size_t>(count));
