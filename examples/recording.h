@@ -11,9 +11,9 @@ enum { ROWS = 8, VOCAB = 49152 };
 static int read_recording(const char* path, uint16_t* logits) {
   const size_t count = (size_t)ROWS * VOCAB;
   FILE* file = fopen(path, "rb");
-  const int ok = file != NULL && fseek(file, -(long)(count * sizeof *logits), SEEK_END) == 0 &&
+  const int ok = file && fseek(file, -(long)(count * sizeof *logits), SEEK_END) == 0 &&
                  fread(logits, sizeof *logits, count, file) == count;
-  if (file != NULL) fclose(file);
+  if (file) fclose(file);
   if (!ok) fprintf(stderr, "%s is not the example recording\n", path);
   return ok;
 }
