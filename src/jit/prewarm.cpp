@@ -84,7 +84,7 @@ void run(Modules& modules, Job& job, bool check) {
 }  // namespace
 
 void require_stored(Modules& modules, const Spec& spec, int arch) {
-  if (modules.stored(spec, arch) || modules.settings().no_compile) return;
+  if (modules.settings().no_compile || modules.stored(spec, arch)) return;
   fail(Fault::io_failed,
        "the module is not in the cache: its folder cannot be written, or it has no room within "
        "SAMPLING_RT_CACHE_SIZE");
