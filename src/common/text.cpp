@@ -42,13 +42,17 @@ std::string lower_case(std::string_view text) {
   return lower;
 }
 
+std::string_view trimmed(std::string_view text) {
+  constexpr std::string_view kBlank = " \t\r\n";
+  text.remove_prefix(std::min(text.find_first_not_of(kBlank), text.size()));
+  return text.substr(0, text.find_last_not_of(kBlank) + 1);
+}
+
 std::vector<std::string> split(std::string_view text, char separator) {
   std::vector<std::string> pieces;
   while (true) {
     const std::size_t end = text.find(separator);
-    std::string_view piece = text.substr(0, end);
-    piece.remove_prefix(std::min(piece.find_first_not_of(' '), piece.size()));
-    pieces.emplace_back(piece.substr(0, piece.find_last_not_of(' ') + 1));
+    pieces.emplace_back(trimmed(text.substr(0, end)));
     if (end == std::string_view::npos) return pieces;
     text.remove_prefix(end + 1);
   }

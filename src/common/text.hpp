@@ -20,7 +20,10 @@ std::string printable(std::string_view text);
 
 std::string lower_case(std::string_view text);
 
-/// The pieces between separators, without the spaces around them. Empty pieces are kept.
+/// Without the spaces, tabs and line ends at either end.
+std::string_view trimmed(std::string_view text);
+
+/// The pieces between separators, each trimmed. Empty pieces are kept.
 std::vector<std::string> split(std::string_view text, char separator);
 
 /// Nothing if the variable is unset or empty.

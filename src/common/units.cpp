@@ -18,7 +18,7 @@ std::optional<double> quantity(std::string_view text, const std::map<std::string
   const auto parsed =
       std::from_chars(text.data(), text.data() + text.size(), number, std::chars_format::fixed);
   if (parsed.ec != std::errc{}) return std::nullopt;
-  const auto unit = units.find(lower_case(split({parsed.ptr, text.end()}, '\0')[0]));
+  const auto unit = units.find(lower_case(trimmed({parsed.ptr, text.end()})));
   if (unit == units.end() || !(number >= 0 && number * unit->second <= largest))
     return std::nullopt;
   return number * unit->second;

@@ -18,9 +18,7 @@ const Json& field_of(const Json& fields, const char* name) {
 /// Strings as they are, and other scalars as JSON spells them, so "true" and true are alike.
 std::string text_of(const char* name, const Json& value) {
   if (value.is_structured() || value.is_null()) reject(name, shown(value), "text or a number");
-  const std::string text = value.is_string() ? value.get<std::string>() : value.dump();
-  const std::size_t first = std::min(text.find_first_not_of(" \t"), text.size());
-  return text.substr(first, text.find_last_not_of(" \t") + 1 - first);
+  return std::string(trimmed(value.is_string() ? value.get<std::string>() : value.dump()));
 }
 
 std::string text_or(const Json& fields, const char* name, const char* otherwise) {

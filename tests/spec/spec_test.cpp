@@ -13,6 +13,7 @@ namespace {
 TEST_CASE("orders that mean the same have one canonical chain") {
   CHECK(Chain("temperature,top_k,top_p,min_p").name() == "hf");
   CHECK(Chain("top_k, temperature, Top-P, min_p").name() == "hf");
+  CHECK(Chain("temperature,\ttop_k,\n  top_p,min_p\r\n").name() == "hf");
   CHECK(Chain("temperature,top_k,min_p,top_p").name() == "vllm");
   CHECK(Chain("temperature,top_p,min_p,top_k").name() == "joint");
   CHECK(Chain("top_p,top_k,min_p,temperature").name() == "mlx");

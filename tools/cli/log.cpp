@@ -78,8 +78,7 @@ class Reader {
 
   void add_line(std::string_view line, bool is_last) {
     if (line.starts_with("\xef\xbb\xbf")) line.remove_prefix(3);
-    line.remove_prefix(std::min(line.find_first_not_of(" \t\r"), line.size()));
-    line = line.substr(0, line.find_last_not_of(" \t\r") + 1);
+    line = trimmed(line);
     // A process that starts after a kill appends to the cut line.
     for (std::size_t next = 0; (next = line.find(kLineStart, 1)) != std::string_view::npos;
          line.remove_prefix(next)) {
