@@ -74,6 +74,12 @@ void check_fields(std::string_view what, const Json& object,
   for (const auto& item : object.items()) check_name("field", item.key(), known);
 }
 
+const Json& field_of(const Json& object, const char* name) {
+  const auto value = object.find(name);
+  if (value == object.end()) fail(Fault::invalid_argument, "{} is missing", name);
+  return *value;
+}
+
 std::string shown(const Json& value) {
   constexpr std::size_t kLongest = 80;
   const std::string text = one_line(value);

@@ -21,6 +21,9 @@ void check_name(std::string_view what, std::string_view name,
 void check_fields(std::string_view what, const Json& object,
                   std::initializer_list<std::string_view> known);
 
+/// Refuses an object that lacks the field.
+const Json& field_of(const Json& object, const char* name);
+
 /// A value for a message: on one line, and cut short if it is long.
 std::string shown(const Json& value);
 

@@ -10,11 +10,6 @@
 namespace srt {
 namespace {
 
-const Json& field_of(const Json& fields, const char* name) {
-  if (!fields.contains(name)) fail(Fault::invalid_argument, "{} is missing", name);
-  return fields[name];
-}
-
 /// Strings as they are, and other scalars as JSON spells them, so "true" and true are alike.
 std::string text_of(const char* name, const Json& value) {
   if (value.is_structured() || value.is_null()) reject(name, shown(value), "text or a number");

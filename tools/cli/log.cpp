@@ -16,10 +16,9 @@ constexpr std::string_view kLineStart = R"({"version":)";
 
 const Json& typed_field(const Json& event, const char* name,
                         bool (Json::*is_right)() const noexcept, const char* type) {
-  const auto value = event.find(name);
-  if (value == event.end()) fail(Fault::invalid_argument, "{} is missing", name);
-  if (!((*value).*is_right)()) reject(name, shown(*value), type);
-  return *value;
+  const Json& value = field_of(event, name);
+  if (!(value.*is_right)()) reject(name, shown(value), type);
+  return value;
 }
 
 /// Whether more text could have made this one of the library's lines.
