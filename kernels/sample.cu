@@ -1,9 +1,9 @@
 // Logits to token ids. One cluster of blocks makes one draw: scan the row, bound the candidates,
 // cut, draw.
-#include "device/bound.cuh"
-#include "device/row_ranking.cuh"
-#include "device/short_ranking.cuh"
-#include "device/unfiltered.cuh"
+#include "sample/bound.cuh"
+#include "sample/row_ranking.cuh"
+#include "sample/short_ranking.cuh"
+#include "sample/unfiltered.cuh"
 
 namespace srt {
 namespace {
@@ -88,10 +88,7 @@ void report(const SampleParams& params, u32 row, float top) {
   const u32 status = (shared().saw_nan != 0 ? kStatusNan : 0) |
                      (top == -infinity() ? kStatusEmpty : 0) |
                      (shared().request.invalid ? kStatusBadParameter : 0);
-  if (params.status != nullptr) params.status[row] = status;
-  for (u32 bit = 0; status >> bit != 0; ++bit) {
-    if ((status >> bit & 1) != 0) params.marks[bit] = 1;
-  }
+  report_status(params.status, params.marks, row, status);
 }
 
 }  // namespace

@@ -13,11 +13,11 @@ add_custom_command(
 add_library(srt_core STATIC
   audit/audit.cpp audit/fit.cpp audit/reference.cpp
   common/json.cpp common/text.cpp common/units.cpp
-  cpu/ranking.cpp cpu/row.cpp cpu/sample.cpp cpu/tiles.cpp
+  cpu/ranking.cpp cpu/row.cpp cpu/sample.cpp cpu/tiles.cpp cpu/topk.cpp
   driver/cuda.cpp driver/nvrtc.cpp driver/resources.cpp
   jit/events.cpp jit/layers.cpp jit/modules.cpp jit/prewarm.cpp jit/recipe.cpp jit/settings.cpp
   embedded_sources.cpp
-  ops/sample.cpp
+  ops/arguments.cpp ops/kernel.cpp ops/sample.cpp ops/topk.cpp
   spec/chain.cpp spec/manifest.cpp spec/spec.cpp)
 target_include_directories(srt_core PUBLIC . ${kernels})
 target_include_directories(srt_core SYSTEM PUBLIC ${SAMPLING_RT_CUDA_INCLUDE})
@@ -25,7 +25,8 @@ target_link_libraries(srt_core PUBLIC
   srt_cache srt_logging nlohmann_json::nlohmann_json ${CMAKE_DL_LIBS})
 target_compile_definitions(srt_core PRIVATE SAMPLING_RT_NVRTC_FOLDER="${SAMPLING_RT_NVRTC_FOLDER}")
 
-add_library(sampling_rt SHARED api/api.cpp api/runtime.cpp api/structs.cpp api/system.cpp)
+add_library(sampling_rt SHARED
+  api/api.cpp api/calls.cpp api/runtime.cpp api/structs.cpp api/system.cpp)
 add_library(sampling_rt::sampling_rt ALIAS sampling_rt)
 target_include_directories(sampling_rt PUBLIC
   $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)

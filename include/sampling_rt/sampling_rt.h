@@ -93,7 +93,7 @@ SAMPLING_RT_API sampling_rt_result sampling_rt_describe_system(sampling_rt_runti
 /* ---- Specs ---- */
 
 typedef int32_t sampling_rt_op;
-enum { SAMPLING_RT_OP_SAMPLE = 1 };
+enum { SAMPLING_RT_OP_SAMPLE = 1, SAMPLING_RT_OP_TOPK = 2 };
 
 typedef int32_t sampling_rt_dtype;
 enum {
@@ -111,16 +111,28 @@ enum {
   SAMPLING_RT_TIES_ALL = 1    /* It keeps them all. */
 };
 
-/* What is fixed when a kernel is compiled. Batch size and parameter values are not. */
+/* The order of the indices that SAMPLING_RT_OP_TOPK writes. Only a deterministic spec may sort. */
+typedef int32_t sampling_rt_sort;
+enum {
+  SAMPLING_RT_SORT_NONE = 0,      /* Any order; in a deterministic spec, ascending. */
+  SAMPLING_RT_SORT_ASCENDING = 1, /* By index. */
+  SAMPLING_RT_SORT_VALUE = 2      /* Larger score first, then smaller index. */
+};
+
+/* What is fixed when a kernel is compiled. Batch size and parameter values are not. A field of
+ * another operation must stay at its default. */
 typedef struct sampling_rt_spec {
   size_t size;
   sampling_rt_op op;       /* Default SAMPLING_RT_OP_SAMPLE. */
-  sampling_rt_dtype dtype; /* Of the logits: F32, F16 or BF16. No default. */
-  int64_t vocab;           /* 1 to 2^22. No default. */
-  int64_t k;               /* The largest top-k expected, or 0 (default). Affects speed only. */
-  int32_t deterministic;   /* 1 (default) or 0. */
-  sampling_rt_ties ties;
-  const char* chain; /* A preset, or stages such as "top_k,temperature". Null means "hf". */
+  sampling_rt_dtype dtype; /* Of the logits or scores: F32, F16 or BF16. No default. */
+  int64_t vocab;           /* 1 to 2^22. No default. For TOPK, the longest row expected. */
+  /* SAMPLE: the largest top-k expected, or 0 (default); it affects speed only.
+   * TOPK: how many to select, 1 to 8192. */
+  int64_t k;
+  int32_t deterministic; /* 1 (default) or 0. */
+  sampling_rt_ties ties; /* SAMPLE. */
+  const char* chain; /* SAMPLE: a preset, or stages such as "top_k,temperature". Null means "hf". */
+  sampling_rt_sort sort; /* TOPK. */
 } sampling_rt_spec;
 
 SAMPLING_RT_API void sampling_rt_spec_init(sampling_rt_spec* spec, size_t size);
@@ -220,11 +232,10 @@ typedef struct sampling_rt_sample_args {
   size_t size;
   const void* logits; /* batch rows of the spec's dtype. Only element alignment is needed. */
   int64_t batch;      /* 0 does nothing. batch * draws is at most 2^27 - 1. */
-  int64_t
-      row_stride;   /* In elements: vocab or more; 0 to repeat a row; default SAMPLING_RT_DENSE. */
-  int64_t draws;    /* Per row, at position, position + 1, ... Default 1. */
-  void* tokens;     /* Output: batch x draws ids. */
-  uint32_t* status; /* Optional output: SAMPLING_RT_ROW_* bits for each row. */
+  int64_t row_stride; /* In elements: vocab or more, 0 to repeat a row, or DENSE (default). */
+  int64_t draws;      /* Per row, at position, position + 1, ... Default 1. */
+  void* tokens;       /* Output: batch x draws ids. */
+  uint32_t* status;   /* Optional output: SAMPLING_RT_ROW_* bits for each row. */
   sampling_rt_dtype token_dtype; /* I32 (default) or I64. */
 
   float temperature; /* Finite and at least 0, which is greedy. Default 1. */
@@ -265,6 +276,54 @@ SAMPLING_RT_API sampling_rt_result sampling_rt_sample_host(const sampling_rt_ker
 
 /* The seed of `row` when a batch has one seed. For row 0 it is `seed`. */
 SAMPLING_RT_API uint64_t sampling_rt_row_seed(uint64_t seed, uint64_t row);
+
+/* ---- Top-K selection ---- */
+
+/* Integer arrays are I32 or I64, with an element for each row unless noted. */
+typedef struct sampling_rt_topk_args {
+  size_t size;
+  const void* scores; /* batch rows of the spec's dtype. Only element alignment is needed. */
+  int64_t batch;      /* 0 does nothing. At most 2^27 - 1. */
+  int64_t columns;    /* In a row: from 1 to the spec's vocab. No default. */
+  int64_t row_stride; /* In elements: columns or more, 0 to repeat a row, or DENSE (default). */
+  void* indices;      /* Output: batch x k. A row with fewer than k scores ends in -1s. */
+  void* values;       /* Optional output: the scores at those indices, and -inf for each -1. */
+  uint32_t* status;   /* Optional output: ROW_BAD_PARAMETER where an index could not be mapped. */
+  sampling_rt_dtype index_dtype; /* I32 (default) or I64. */
+
+  /* This many consecutive rows (default 1) are one request's, as in multi-token prediction. */
+  int32_t rows_per_request;
+
+  /* A row's window begins at its start (default 0), and indices count from there. It runs to its
+   * end, or for its length, or else to the row's end. All three are clamped to the row. */
+  sampling_rt_array starts;
+  sampling_rt_array ends;
+  sampling_rt_array lengths; /* One for each request. Row j of n has length - n + 1 + j. */
+
+  /* An index i is first shifted by its row's offset. With a page table it then becomes
+   * pages[i / page_size] * page_size + i % page_size. It becomes -1 if that lies outside the table,
+   * is negative, or does not fit index_dtype. */
+  sampling_rt_array offsets;
+  const int32_t* page_table; /* page_table_height rows of page_table_width pages. */
+  int64_t page_table_height;
+  int64_t page_table_width;
+  int64_t page_table_stride;         /* As row_stride. */
+  int64_t page_size;                 /* In tokens. Default 1. */
+  sampling_rt_array page_table_rows; /* The table's row for each row. Default: its request. */
+
+  int64_t blocks_per_row; /* As in sampling_rt_sample_args. */
+} sampling_rt_topk_args;
+
+SAMPLING_RT_API void sampling_rt_topk_args_init(sampling_rt_topk_args* args, size_t size);
+
+/* The k best scores of each row, with a SAMPLING_RT_OP_TOPK kernel. Memory and streams are as for
+ * sampling_rt_sample() and sampling_rt_sample_host(). */
+SAMPLING_RT_API sampling_rt_result sampling_rt_topk(const sampling_rt_kernel* kernel,
+                                                    const sampling_rt_topk_args* args,
+                                                    sampling_rt_stream stream);
+
+SAMPLING_RT_API sampling_rt_result sampling_rt_topk_host(const sampling_rt_kernel* kernel,
+                                                         const sampling_rt_topk_args* args);
 
 /* ---- Audit ---- */
 

@@ -49,6 +49,7 @@ struct Initialized : Struct {
 
 using Options = detail::Initialized<sampling_rt_options, sampling_rt_options_init>;
 using SampleArgs = detail::Initialized<sampling_rt_sample_args, sampling_rt_sample_args_init>;
+using TopKArgs = detail::Initialized<sampling_rt_topk_args, sampling_rt_topk_args_init>;
 using ModuleInfo = detail::Initialized<sampling_rt_module_info, sampling_rt_module_info_init>;
 using AuditReport = detail::Initialized<sampling_rt_audit_report, sampling_rt_audit_report_init>;
 using ManifestArgs = detail::Initialized<sampling_rt_manifest_args, sampling_rt_manifest_args_init>;
@@ -60,6 +61,15 @@ struct Spec : detail::Initialized<sampling_rt_spec, sampling_rt_spec_init> {
     dtype = logits_dtype;
     vocab = vocab_size;
     k = largest_top_k;
+  }
+
+  [[nodiscard]] static Spec topk(sampling_rt_dtype scores_dtype, std::int64_t longest_row,
+                                 std::int64_t selected,
+                                 sampling_rt_sort order = SAMPLING_RT_SORT_NONE) {
+    Spec spec(scores_dtype, longest_row, selected);
+    spec.op = SAMPLING_RT_OP_TOPK;
+    spec.sort = order;
+    return spec;
   }
 
   [[nodiscard]] std::string to_json() const {
@@ -91,6 +101,14 @@ class Kernel {
 
   void sample_host(const SampleArgs& args) const {
     detail::check(sampling_rt_sample_host(handle_, &args));
+  }
+
+  void topk(const TopKArgs& args, sampling_rt_stream stream = nullptr) const {
+    detail::check(sampling_rt_topk(handle_, &args, stream));
+  }
+
+  void topk_host(const TopKArgs& args) const {
+    detail::check(sampling_rt_topk_host(handle_, &args));
   }
 
   [[nodiscard]] AuditReport audit(const SampleArgs& args) const {

@@ -1,7 +1,8 @@
 // Collectives of a full block.
 #pragma once
 
-#include "device/storage.cuh"
+#include "device/warp.cuh"
+#include "shared/layout.hpp"
 
 namespace srt::block {
 
@@ -11,73 +12,20 @@ struct Sums {
   T total;
 };
 
-namespace detail {
-
+/// From a sum within the warp, and from each warp's total in shared memory.
 template <class T>
 Sums<T> across_warps(T within_warp, const T* warp_totals) {
   const T total = warp::lane() < kWarps ? warp_totals[warp::lane()] : T{0};
   return {within_warp + warp::sum(warp::lane() < warp::index() ? total : T{0}), warp::sum(total)};
 }
 
-}  // namespace detail
-
-/// A barrier must lie between two calls, since they share their scratch space.
-inline Sums<Tally> scan(Tally own) {
-  const u32 count = warp::inclusive_sum(own.count);
-  const u64 mass = warp::inclusive_sum(own.mass);
+/// A barrier must lie between two calls that share their `scratch`.
+inline Sums<u32> scan(u32 own, u32 (&scratch)[kWarps]) {
+  const u32 running = warp::inclusive_sum(own);
   const u32 index = warp::index();
-  if (warp::lane() == warp::kLanes - 1) {
-    shared().warp_counts[index] = count;
-    shared().warp_masses[index] = mass;
-  }
+  if (warp::lane() == warp::kLanes - 1) scratch[index] = running;
   __syncthreads();
-  const Sums<u32> counts = detail::across_warps(count - own.count, shared().warp_counts);
-  const Sums<u64> masses = detail::across_warps(mass - own.mass, shared().warp_masses);
-  return {{counts.before, masses.before}, {counts.total, masses.total}};
-}
-
-/// The sum of mass_of(i) for i below kItems. A barrier must follow, as for `scan`.
-template <u32 kItems, class MassOf>
-u64 sum(MassOf mass_of) {
-  u64 own = 0;
-  for (u32 i = threadIdx.x; i < kItems; i += kThreads) own += mass_of(i);
-  own = warp::sum(own);
-  const u32 index = warp::index();
-  if (warp::lane() == 0) shared().warp_masses[index] = own;
-  __syncthreads();
-  return detail::across_warps(0ULL, shared().warp_masses).total;
-}
-
-struct Pick {
-  u32 item;
-  u64 offset;  ///< Where the point lies within the item, from 1.
-};
-
-/// The first of kItems items whose running mass reaches point_of(total mass).
-template <u32 kItems, class MassOf, class PointOf>
-Pick pick(MassOf mass_of, PointOf point_of) {
-  constexpr u32 kEach = divide_up(kItems, kThreads);
-  const u32 first = threadIdx.x * kEach;
-  u64 masses[kEach];
-  u64 own = 0;
-#pragma unroll
-  for (u32 i = 0; i < kEach; ++i) {
-    masses[i] = first + i < kItems ? mass_of(first + i) : 0;
-    own += masses[i];
-  }
-  const Sums<Tally> sums = scan({0, own});
-  const u64 point = point_of(sums.total.mass);
-  u64 before = sums.before.mass;
-#pragma unroll
-  for (u32 i = 0; i < kEach; ++i) {
-    if (before < point && point <= before + masses[i]) {
-      shared().picked = first + i;
-      shared().picked_offset = point - before;
-    }
-    before += masses[i];
-  }
-  __syncthreads();
-  return {shared().picked, shared().picked_offset};
+  return across_warps(running - own, scratch);
 }
 
 /// 1 if a > b, for numbers below 2^63. Taken from the borrow, it is summed with no predicate.

@@ -6,7 +6,6 @@
 #pragma once
 
 #include "device/ptx.cuh"
-#include "shared/shape.hpp"
 
 namespace srt::cluster {
 
@@ -36,19 +35,6 @@ inline void leave() {
 template <class T>
 const T& peer(const T& own, u32 from) {
   return *(size() == 1 ? &own : ptx::in_block(&own, from));
-}
-
-/// The tile that this block keeps in `slot`. It grows with the slot.
-inline u32 tile_in(u32 slot) {
-  return (slot / kRunTiles * size() + rank()) * kRunTiles + slot % kRunTiles;
-}
-
-/// The element for `tile` of an array that each block indexes by its own slots.
-template <class T>
-const T& of_tile(const T* slots, u32 tile) {
-  const u32 run = tile / kRunTiles;
-  const u32 turn = run >> shift();
-  return peer(slots[turn * kRunTiles + tile % kRunTiles], run & (size() - 1));
 }
 
 }  // namespace srt::cluster

@@ -19,9 +19,28 @@ inline float exp2_approximate(float x) {
   return y;
 }
 
+inline float sqrt_approximate(float x) {
+  float y;
+  asm("sqrt.approx.ftz.f32 %0, %1;" : "=f"(y) : "f"(x));
+  return y;
+}
+
 inline float f16_to_f32(u16 bits) {
   float y;
   asm("cvt.f32.f16 %0, %1;" : "=f"(y) : "h"(bits));
+  return y;
+}
+
+inline u16 f32_to_f16(float x) {
+  u16 bits;
+  asm("cvt.rn.f16.f32 %0, %1;" : "=h"(bits) : "f"(x));
+  return bits;
+}
+
+/// 1 if a >= b, and otherwise 0, with no predicate in between.
+inline float one_if_at_least(float a, float b) {
+  float y;
+  asm("set.ge.f32.f32 %0, %1, %2;" : "=f"(y) : "f"(a), "f"(b));
   return y;
 }
 
@@ -52,6 +71,17 @@ u32 packed_min_or_nan(u32 a, u32 b) {
   }
   return y;
 }
+
+/// Starts copying the first `bytes` of an aligned word, which are 2 or 4, to shared memory.
+inline void copy_word_async(u32* shared, const void* global, u32 bytes) {
+  asm volatile("cp.async.ca.shared.global [%0], [%1], 4, %2;" ::"r"(
+                   static_cast<u32>(__cvta_generic_to_shared(shared))),
+               "l"(global), "r"(bytes)
+               : "memory");
+}
+
+/// Waits for this thread's copies.
+inline void wait_for_copies() { asm volatile("cp.async.wait_all;" ::: "memory"); }
 
 #if __CUDA_ARCH__ >= 900
 

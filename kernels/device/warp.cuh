@@ -1,34 +1,22 @@
 // Collectives of a full warp.
 #pragma once
 
-#include "shared/cut.hpp"
+#include "shared/scalar.hpp"
 
-namespace srt {
-
-/// A number of tokens and their mass.
-struct Tally {
-  u32 count;
-  u64 mass;
-
-  Tally operator+(Tally other) const { return {count + other.count, mass + other.mass}; }
-  Tally operator-(Tally other) const { return {count - other.count, mass - other.mass}; }
-  bool reaches(Limit limit) const { return count >= limit.count || mass >= limit.mass; }
-};
-
-/// What is left of a limit after tokens that did not reach it.
-inline Limit remainder(Limit limit, Tally taken) {
-  return {limit.count - taken.count, limit.mass - taken.mass, limit.floor};
-}
-
-namespace warp {
+namespace srt::warp {
 
 constexpr u32 kLanes = 32;
 constexpr u32 kAll = ~0U;
 
 inline u32 lane() { return threadIdx.x % kLanes; }
 
-/// The shuffle tells the compiler that the lanes agree, so it emits no code for their diverging.
-inline u32 index() { return __shfl_sync(kAll, threadIdx.x / kLanes, 0); }
+/// Tells the compiler that the lanes agree on x, so it emits no code for their diverging.
+template <class T>
+T uniform(T x) {
+  return __shfl_sync(kAll, x, 0);
+}
+
+inline u32 index() { return uniform(threadIdx.x / kLanes); }
 
 inline u32 max(u32 x) { return __reduce_max_sync(kAll, x); }
 inline u32 min(u32 x) { return __reduce_min_sync(kAll, x); }
@@ -68,5 +56,4 @@ u32 search(u32 low, u32 high, Predicate holds) {
   return low;
 }
 
-}  // namespace warp
-}  // namespace srt
+}  // namespace srt::warp

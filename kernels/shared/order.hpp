@@ -15,6 +15,9 @@ inline u32 ordinal_of(float value) {
   return bits ^ (static_cast<u32>(static_cast<i32>(bits) >> 31) | 0x80000000U);
 }
 
+/// For any value: every NaN gets 0, and so ranks after -inf.
+inline u32 ordinal_with_nan_last(float value) { return value == value ? ordinal_of(value) : 0; }
+
 inline float value_of_ordinal(u32 ordinal) {
   return float_of((ordinal & 0x80000000U) != 0 ? ordinal ^ 0x80000000U : ~ordinal);
 }
@@ -22,11 +25,15 @@ inline float value_of_ordinal(u32 ordinal) {
 /// A token's place in the order. Larger keys come first, and no two tokens of a row share one.
 using Key = u64;
 
-inline Key key_of(float value, u32 index) {
-  return static_cast<Key>(ordinal_of(value)) << kIndexBits | (kLastIndex - index);
+inline Key key_of_ordinal(u32 ordinal, u32 index) {
+  return static_cast<Key>(ordinal) << kIndexBits | (kLastIndex - index);
 }
 
-inline float value_of(Key key) { return value_of_ordinal(static_cast<u32>(key >> kIndexBits)); }
+inline Key key_of(float value, u32 index) { return key_of_ordinal(ordinal_of(value), index); }
+
+inline u32 ordinal_of(Key key) { return static_cast<u32>(key >> kIndexBits); }
+
+inline float value_of(Key key) { return value_of_ordinal(ordinal_of(key)); }
 
 inline u32 index_of(Key key) { return kLastIndex - (static_cast<u32>(key) & kLastIndex); }
 

@@ -52,6 +52,11 @@ constexpr T greater(T a, T b) {
 }
 
 template <class T>
+constexpr T clamped(T x, T low, T high) {
+  return lesser(greater(x, low), high);
+}
+
+template <class T>
 constexpr T divide_up(T a, T b) {
   return (a + b - 1) / b;
 }
@@ -59,5 +64,10 @@ constexpr T divide_up(T a, T b) {
 enum class Dtype : u32 { f32, f16, bf16 };
 
 constexpr u32 size_of(Dtype dtype) { return dtype == Dtype::f32 ? 4 : 2; }
+
+/// A 32-bit word whose every element is -inf.
+constexpr u32 minus_infinity_word(Dtype dtype) {
+  return dtype == Dtype::f32 ? 0xff800000U : dtype == Dtype::f16 ? 0xfc00fc00U : 0xff80ff80U;
+}
 
 }  // namespace srt

@@ -5,9 +5,6 @@
 
 namespace srt {
 
-constexpr u32 kThreads = 512;
-constexpr u32 kMaxBlocksPerRow = 8;
-
 /// The blocks of a row take turns at runs of this many tiles.
 constexpr u32 kRunTiles = 4;
 

@@ -1,15 +1,12 @@
 // From logits to weights. Deterministic tokens depend on every rounding in this file.
 #pragma once
 
-#include "shared/scalar.hpp"
+#include "shared/layout.hpp"
 
 namespace srt {
 
 /// The largest token weighs 2^40, so the weights of 2^22 tokens sum without overflow.
 constexpr float kFullWeight = 0x1p40F;
-
-/// Tokens are summed in tiles of this many consecutive indices when no filter is on.
-constexpr u32 kTileTokens = 1024;
 
 /// A temperature, as the factors of: weight = 2^((x - top) * shrink * scale).
 struct Rate {

@@ -2,6 +2,7 @@
 #include <cstdlib>
 #include <nlohmann/json.hpp>
 
+#include "api/calls.hpp"
 #include "api/runtime.hpp"
 #include "api/structs.hpp"
 #include "api/system.hpp"
@@ -76,6 +77,10 @@ void sampling_rt_module_info_init(sampling_rt_module_info* info, size_t size) {
 }
 
 void sampling_rt_sample_args_init(sampling_rt_sample_args* args, size_t size) {
+  initialize(args, size);
+}
+
+void sampling_rt_topk_args_init(sampling_rt_topk_args* args, size_t size) {
   initialize(args, size);
 }
 
@@ -197,6 +202,22 @@ sampling_rt_result sampling_rt_sample_host(const sampling_rt_kernel* kernel,
 }
 
 uint64_t sampling_rt_row_seed(uint64_t seed, uint64_t row) { return mix_seed(seed, row); }
+
+sampling_rt_result sampling_rt_topk(const sampling_rt_kernel* kernel,
+                                    const sampling_rt_topk_args* args, sampling_rt_stream stream) {
+  return guarded([&] {
+    const ops::Kernel& ready = required("kernel", kernel);
+    ops::topk(ready, call_of(ready.spec, args), stream);
+  });
+}
+
+sampling_rt_result sampling_rt_topk_host(const sampling_rt_kernel* kernel,
+                                         const sampling_rt_topk_args* args) {
+  return guarded([&] {
+    const ops::Kernel& ready = required("kernel", kernel);
+    ops::topk_host(ready, call_of(ready.spec, args));
+  });
+}
 
 sampling_rt_result sampling_rt_audit(const sampling_rt_kernel* kernel,
                                      const sampling_rt_sample_args* args,

@@ -5,7 +5,6 @@
 
 #include "common/error.hpp"
 #include "common/text.hpp"
-#include "ops/sample.hpp"
 
 using namespace srt;
 
@@ -32,9 +31,9 @@ std::pair<const sampling_rt_kernel*, jit::Served> sampling_rt_runtime::gpu_kerne
     if (!loaded.kernels.contains(name)) {
       Spec compiled = spec;
       compiled.k = module.k;
-      loaded.kernels.emplace(
-          name, sampling_rt_kernel{{compiled, loaded.marks.on_device(),
-                                    ops::load_sample(context, compiled, module.cubin)}});
+      loaded.kernels.emplace(name,
+                             sampling_rt_kernel{{compiled, loaded.marks.on_device(),
+                                                 ops::load(context, compiled, module.cubin)}});
     }
     kernel = &loaded.kernels.at(name);
   };

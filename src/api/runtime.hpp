@@ -7,6 +7,7 @@
 
 #include "jit/modules.hpp"
 #include "ops/kernel.hpp"
+#include "shared/parameter.hpp"
 
 struct sampling_rt_kernel : srt::ops::Kernel {};
 

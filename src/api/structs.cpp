@@ -1,7 +1,5 @@
 #include "api/structs.hpp"
 
-#include <limits>
-
 #include "common/parallel.hpp"
 #include "common/text.hpp"
 
@@ -20,6 +18,8 @@ static_assert(same(Fault::invalid_argument, SAMPLING_RT_INVALID_ARGUMENT) &&
               same(Fault::not_cached, SAMPLING_RT_NOT_CACHED));
 static_assert(same(jit::Origin::built, SAMPLING_RT_ORIGIN_BUILT) &&
               same(jit::Origin::disk, SAMPLING_RT_ORIGIN_DISK));
+static_assert(same(Sort::ascending, SAMPLING_RT_SORT_ASCENDING) &&
+              same(Sort::value, SAMPLING_RT_SORT_VALUE));
 static_assert(same(audit::Check::failed, SAMPLING_RT_CHECK_FAILED));
 
 std::optional<std::string> optional_text(const char* text) {
@@ -36,35 +36,6 @@ Dtype logits_dtype(sampling_rt_dtype dtype) {
   if (dtype == SAMPLING_RT_F16) return Dtype::f16;
   if (dtype == SAMPLING_RT_BF16) return Dtype::bf16;
   reject("dtype", dtype, "SAMPLING_RT_F32, SAMPLING_RT_F16 or SAMPLING_RT_BF16");
-}
-
-template <class Parameter, class Scalar>
-Parameter parameter_of(std::string_view field, Scalar scalar, const sampling_rt_array& array) {
-  constexpr bool kReal = std::is_floating_point_v<Scalar>;
-  const auto value = static_cast<decltype(Parameter::scalar)>(scalar);
-  if (array.data == nullptr) return {nullptr, value, false, false};
-  const bool wide = array.dtype == (kReal ? SAMPLING_RT_F64 : SAMPLING_RT_I64);
-  if (!wide && array.dtype != (kReal ? SAMPLING_RT_F32 : SAMPLING_RT_I32)) {
-    reject(fmt::format("{}.dtype", field), array.dtype,
-           kReal ? "SAMPLING_RT_F32 or SAMPLING_RT_F64" : "SAMPLING_RT_I32 or SAMPLING_RT_I64");
-  }
-  if (array.single != 0 && array.single != 1)
-    reject(fmt::format("{}.single", field), array.single, "0 or 1");
-  return {array.data, value, wide, array.single == 0};
-}
-
-u64 stride_of(const Spec& spec, const sampling_rt_sample_args& args) {
-  const std::int64_t stride = args.row_stride;
-  if (stride == SAMPLING_RT_DENSE) return spec.vocab;
-  if (stride != 0 && stride < spec.vocab) {
-    reject("row_stride", stride,
-           fmt::format("at least the vocab ({}), or 0 to repeat a row", spec.vocab));
-  }
-  constexpr std::int64_t kMostElements = std::numeric_limits<std::int64_t>::max() / 8;
-  if (args.batch > 1 && stride > kMostElements / args.batch) {
-    reject("row_stride", stride, "small enough for the rows to fit in memory");
-  }
-  return static_cast<u64>(stride);
 }
 
 }  // namespace
@@ -104,42 +75,23 @@ jit::PrewarmOptions options_of(const sampling_rt_manifest_args& args) {
 
 Spec spec_of(const sampling_rt_spec* given) {
   const sampling_rt_spec spec = read(given);
-  if (spec.op != SAMPLING_RT_OP_SAMPLE) reject("op", spec.op, "SAMPLING_RT_OP_SAMPLE");
+  const bool deterministic = flag("deterministic", spec.deterministic);
+  if (spec.op == SAMPLING_RT_OP_TOPK) {
+    refuse_foreign(Op::topk, "chain", spec.chain != nullptr);
+    refuse_foreign(Op::topk, "ties", spec.ties != SAMPLING_RT_TIES_FIRST);
+    if (spec.sort < SAMPLING_RT_SORT_NONE || spec.sort > SAMPLING_RT_SORT_VALUE)
+      reject("sort", spec.sort, "a SAMPLING_RT_SORT_* value");
+    return topk_spec(logits_dtype(spec.dtype), spec.vocab, spec.k, deterministic,
+                     static_cast<Sort>(spec.sort));
+  }
+  if (spec.op != SAMPLING_RT_OP_SAMPLE)
+    reject("op", spec.op, "SAMPLING_RT_OP_SAMPLE or SAMPLING_RT_OP_TOPK");
+  refuse_foreign(Op::sample, "sort", spec.sort != SAMPLING_RT_SORT_NONE);
   if (spec.ties != SAMPLING_RT_TIES_FIRST && spec.ties != SAMPLING_RT_TIES_ALL) {
     reject("ties", spec.ties, "SAMPLING_RT_TIES_FIRST or SAMPLING_RT_TIES_ALL");
   }
-  return make_spec(logits_dtype(spec.dtype), spec.vocab, spec.k,
-                   flag("deterministic", spec.deterministic), spec.ties == SAMPLING_RT_TIES_ALL,
-                   spec.chain == nullptr ? "hf" : spec.chain);
-}
-
-ops::SampleCall call_of(const Spec& spec, const sampling_rt_sample_args* given) {
-  const sampling_rt_sample_args args = read(given);
-  if (args.batch < 0 || args.batch > ops::kMostOutputs)
-    reject("batch", args.batch, "from 0 to 2^27 - 1");
-  if (args.draws < 1 || args.draws > ops::kMostOutputs ||
-      args.batch * args.draws > ops::kMostOutputs) {
-    reject("draws", args.draws, "at least 1, with batch * draws at most 2^27 - 1");
-  }
-  if (args.token_dtype != SAMPLING_RT_I32 && args.token_dtype != SAMPLING_RT_I64) {
-    reject("token_dtype", args.token_dtype, "SAMPLING_RT_I32 or SAMPLING_RT_I64");
-  }
-  return {{.logits = args.logits,
-           .row_stride = stride_of(spec, args),
-           .tokens = args.tokens,
-           .status = args.status,
-           .marks = nullptr,
-           .batch = static_cast<u32>(args.batch),
-           .draws = static_cast<u32>(args.draws),
-           .wide_tokens = args.token_dtype == SAMPLING_RT_I64,
-           .temperature =
-               parameter_of<RealParameter>("temperatures", args.temperature, args.temperatures),
-           .top_k = parameter_of<IntegerParameter>("top_ks", args.top_k, args.top_ks),
-           .top_p = parameter_of<RealParameter>("top_ps", args.top_p, args.top_ps),
-           .min_p = parameter_of<RealParameter>("min_ps", args.min_p, args.min_ps),
-           .seed = parameter_of<IntegerParameter>("seeds", args.seed, args.seeds),
-           .position = parameter_of<IntegerParameter>("positions", args.position, args.positions)},
-          args.blocks_per_row};
+  return sample_spec(logits_dtype(spec.dtype), spec.vocab, spec.k, deterministic,
+                     spec.ties == SAMPLING_RT_TIES_ALL, spec.chain == nullptr ? "hf" : spec.chain);
 }
 
 sampling_rt_module_info public_form(const jit::Served& served, int arch) {

@@ -9,7 +9,6 @@
 #include "audit/audit.hpp"
 #include "common/error.hpp"
 #include "jit/prewarm.hpp"
-#include "ops/sample.hpp"
 
 namespace srt::api {
 
@@ -28,7 +27,7 @@ struct Layout<sampling_rt_options> {
 template <>
 struct Layout<sampling_rt_spec> {
   static constexpr std::string_view kName = "sampling_rt_spec";
-  static constexpr std::size_t kFirstSize = 48;
+  static constexpr std::size_t kFirstSize = 56;
   static sampling_rt_spec defaults() {
     sampling_rt_spec spec{};
     spec.op = SAMPLING_RT_OP_SAMPLE;
@@ -48,6 +47,20 @@ struct Layout<sampling_rt_sample_args> {
     args.token_dtype = SAMPLING_RT_I32;
     args.temperature = 1;
     args.top_p = 1;
+    return args;
+  }
+};
+
+template <>
+struct Layout<sampling_rt_topk_args> {
+  static constexpr std::string_view kName = "sampling_rt_topk_args";
+  static constexpr std::size_t kFirstSize = 200;
+  static sampling_rt_topk_args defaults() {
+    sampling_rt_topk_args args{};
+    args.row_stride = args.page_table_stride = SAMPLING_RT_DENSE;
+    args.index_dtype = SAMPLING_RT_I32;
+    args.rows_per_request = 1;
+    args.page_size = 1;
     return args;
   }
 };
@@ -123,7 +136,6 @@ void write(Struct* target, Struct whole) {
 jit::Settings settings_of(const sampling_rt_options* given);
 jit::PrewarmOptions options_of(const sampling_rt_manifest_args& args);
 Spec spec_of(const sampling_rt_spec* given);
-ops::SampleCall call_of(const Spec& spec, const sampling_rt_sample_args* given);
 
 sampling_rt_module_info public_form(const jit::Served& served, int arch);
 sampling_rt_audit_report public_form(const audit::Report& report);

@@ -49,8 +49,9 @@ class Auditor {
 
   Report run() {
     for (u32 row = 0; row < params_.batch; ++row) {
-      const Reference reference(cpu::read_row(spec_, params_, row), spec_.chain, spec_.all_ties,
-                                parameters_of(params_, row), tolerance_);
+      const Reference reference(
+          cpu::read_row(spec_.dtype, params_.logits, row * params_.row_stride, spec_.vocab),
+          spec_.chain, spec_.all_ties, parameters_of(params_, row), tolerance_);
       const std::vector<std::uint64_t> by_rank = count_by_rank(reference, row);
       report_.draws += params_.draws;
       report_.divergences += params_.draws - by_rank[0];

@@ -56,7 +56,7 @@ Json parse_json(std::string_view text, int deepest) {
 }
 
 void check_name(std::string_view what, std::string_view name,
-                std::initializer_list<std::string_view> known) {
+                const std::vector<std::string_view>& known) {
   if (std::ranges::find(known, name) != known.end()) return;
   const std::string typed = lower_case(name.substr(0, 64));
   const std::vector<std::string> words = split(typed, '_');
@@ -69,7 +69,7 @@ void check_name(std::string_view what, std::string_view name,
 }
 
 void check_fields(std::string_view what, const Json& object,
-                  std::initializer_list<std::string_view> known) {
+                  const std::vector<std::string_view>& known) {
   if (!object.is_object()) reject(what, shown(object), "an object");
   for (const auto& item : object.items()) check_name("field", item.key(), known);
 }

@@ -1,9 +1,9 @@
 // Reading JSON that people wrote or edited.
 #pragma once
 
-#include <initializer_list>
 #include <nlohmann/json.hpp>
 #include <string_view>
+#include <vector>
 
 namespace srt {
 
@@ -15,11 +15,11 @@ Json parse_json(std::string_view text, int deepest = 8);
 
 /// Refuses a name that is not one of `known`, and suggests the nearest. `what` is as "field".
 void check_name(std::string_view what, std::string_view name,
-                std::initializer_list<std::string_view> known);
+                const std::vector<std::string_view>& known);
 
 /// Refuses what is not an object with only `known` fields. `what` is as "a spec".
 void check_fields(std::string_view what, const Json& object,
-                  std::initializer_list<std::string_view> known);
+                  const std::vector<std::string_view>& known);
 
 /// Refuses an object that lacks the field.
 const Json& field_of(const Json& object, const char* name);

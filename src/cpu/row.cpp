@@ -13,16 +13,15 @@ float f16_to_f32(u16 bits) {
   return float_of(sign | (magnitude + ((127U - 15U) << 23)));
 }
 
-std::vector<float> read_row(const Spec& spec, const SampleParams& params, u32 row) {
-  const u64 offset = row * params.row_stride;
-  if (spec.dtype == Dtype::f32) {
-    const float* first = static_cast<const float*>(params.logits) + offset;
-    return {first, first + spec.vocab};
+std::vector<float> read_row(Dtype dtype, const void* elements, u64 offset, u64 count) {
+  if (dtype == Dtype::f32) {
+    const float* first = static_cast<const float*>(elements) + offset;
+    return {first, first + count};
   }
-  const u16* first = static_cast<const u16*>(params.logits) + offset;
-  std::vector<float> values(spec.vocab);
-  std::transform(first, first + spec.vocab, values.begin(), [&](u16 bits) {
-    return spec.dtype == Dtype::f16 ? f16_to_f32(bits) : float_of(u32{bits} << 16);
+  const u16* first = static_cast<const u16*>(elements) + offset;
+  std::vector<float> values(count);
+  std::transform(first, first + count, values.begin(), [&](u16 bits) {
+    return dtype == Dtype::f16 ? f16_to_f32(bits) : float_of(u32{bits} << 16);
   });
   return values;
 }

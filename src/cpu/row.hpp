@@ -3,14 +3,13 @@
 
 #include <vector>
 
-#include "shared/sample_params.hpp"
-#include "spec/spec.hpp"
+#include "shared/scalar.hpp"
 
 namespace srt::cpu {
 
 float f16_to_f32(u16 bits);
 
-/// The row's `vocab` values. Every dtype converts to f32 exactly.
-std::vector<float> read_row(const Spec& spec, const SampleParams& params, u32 row);
+/// `count` values, from element `offset` on. Every dtype converts to f32 exactly.
+std::vector<float> read_row(Dtype dtype, const void* elements, u64 offset, u64 count);
 
 }  // namespace srt::cpu

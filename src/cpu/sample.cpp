@@ -1,40 +1,14 @@
 #include "cpu/sample.hpp"
 
 #include <algorithm>
-#include <atomic>
-#include <cfenv>
 
+#include "cpu/ieee.hpp"
 #include "cpu/row.hpp"
 
 namespace srt::cpu {
-namespace {
-
-/// The host may round otherwise or flush subnormals to zero, and either would change tokens.
-class IeeeArithmetic {
- public:
-  IeeeArithmetic() {
-    std::fegetenv(&callers_);
-    std::fesetenv(FE_DFL_ENV);
-  }
-  IeeeArithmetic(const IeeeArithmetic&) = delete;
-  IeeeArithmetic& operator=(const IeeeArithmetic&) = delete;
-  ~IeeeArithmetic() { std::fesetenv(&callers_); }
-
- private:
-  std::fenv_t callers_{};
-};
-
-void report(const SampleParams& params, u32 row, u32 status) {
-  if (params.status != nullptr) params.status[row] = status;
-  for (u32 bit = 0; bit < kStatusBits; ++bit) {
-    if ((status >> bit & 1) != 0) std::atomic_ref(params.marks[bit]).store(1);
-  }
-}
-
-}  // namespace
 
 PreparedRow::PreparedRow(const Spec& spec, const SampleParams& params, u32 row)
-    : values_(read_row(spec, params, row)),
+    : values_(read_row(spec.dtype, params.logits, row * params.row_stride, spec.vocab)),
       request_(request_of(params, row, spec.chain.order(), spec.vocab)) {
   float top = -infinity();
   for (u32 index = 0; index < spec.vocab; ++index) {
@@ -72,7 +46,7 @@ void sample(const Spec& spec, const SampleParams& params) {
   const IeeeArithmetic arithmetic;
   for (u32 row = 0; row < params.batch; ++row) {
     PreparedRow prepared(spec, params, row);
-    report(params, row, prepared.status());
+    report_status(params.status, params.marks, row, prepared.status());
     for (u32 draw = 0; draw < params.draws; ++draw) {
       params.write_token(row * params.draws + draw, prepared.draw(params.random(row, draw)));
     }

@@ -13,6 +13,7 @@ namespace {
 
 constexpr std::string_view kConfigTemplate = R"(#pragma once
 #include "shared/request.hpp"
+#include "shared/topk_shape.hpp"
 namespace srt {{
 struct Config {{
   static constexpr Dtype kDtype = Dtype::{};
@@ -21,6 +22,7 @@ struct Config {{
   static constexpr bool kDeterministic = {};
   static constexpr bool kAllTies = {};
   static constexpr ChainOrder kOrder{{{}, {}, {}, {}}};
+  static constexpr Sort kSort = Sort::{};
 }};
 }}
 )";
@@ -29,7 +31,8 @@ std::string config_of(const Spec& spec) {
   const ChainOrder order = spec.chain.order();
   return fmt::format(kConfigTemplate, name_of(spec.dtype), spec.vocab, spec.k, spec.deterministic,
                      spec.all_ties, order.top_k_before_top_p, order.min_p_before_top_p,
-                     order.temperature_before_top_p, order.temperature_before_min_p);
+                     order.temperature_before_top_p, order.temperature_before_min_p,
+                     name_of(spec.sort));
 }
 
 }  // namespace
@@ -43,7 +46,8 @@ Recipe::Recipe(Spec spec, int arch, const Ingredients& ingredients)
       arch_(arch),
       files_(ingredients.sources),
       options_(ingredients.options) {
-  std::ranges::stable_partition(files_, [](const auto& file) { return file.name == "sample.cu"; });
+  const std::string main_file = fmt::format("{}.cu", name_of(spec_.op));
+  std::ranges::stable_partition(files_, [&](const auto& file) { return file.name == main_file; });
   // The template stands for the generated file, whose values the spec gives. Modules that differ
   // only in their spec then record the same source.
   std::vector<std::string_view> parts{kConfigTemplate};
@@ -59,7 +63,7 @@ cache::Address Recipe::address(int compiler_version) const {
 
 cache::Digest Recipe::family() const {
   nlohmann::ordered_json fields = to_json(spec_);
-  fields.erase("k");
+  if (spec_.op == Op::sample) fields.erase("k");
   return cache::Digest::of_parts({one_line(fields), arch_name(arch_)});
 }
 

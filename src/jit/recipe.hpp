@@ -44,7 +44,8 @@ class Recipe {
   /// The JSON that a cache entry records about itself.
   [[nodiscard]] nlohmann::ordered_json description(int compiler_version) const;
 
-  /// Modules that differ only in k, source, options or compiler share a family.
+  /// Modules that differ only in source, options or compiler share a family. So do samplers that
+  /// differ in k, since any of them gives the right token.
   [[nodiscard]] cache::Digest family() const;
 
   /// From an entry's description. Nothing if this release cannot read it.

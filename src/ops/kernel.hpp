@@ -1,12 +1,17 @@
 // A spec that is ready to run in one place: a context, or the CPU.
 #pragma once
 
+#include <cstdint>
 #include <optional>
+#include <string_view>
 
 #include "driver/resources.hpp"
 #include "spec/spec.hpp"
 
 namespace srt::ops {
+
+/// So that a grid has fewer than 2^31 blocks, with room for a plan twice as wide as any today.
+constexpr std::int64_t kMostOutputs = (std::int64_t{1} << 27) - 1;
 
 /// What a launch plan may depend on.
 struct Capacity {
@@ -18,12 +23,24 @@ struct OnGpu {
   driver::Context context;
   driver::Function function;
   Capacity capacity;
+
+  /// A cluster for each of `rows`, which may be none.
+  void launch(u32 rows, u32 blocks_per_row, CUstream stream, const void* params) const {
+    if (rows != 0)
+      function.launch({rows * blocks_per_row, kThreads, blocks_per_row}, stream, params);
+  }
 };
 
 struct Kernel {
   Spec spec;
-  u32* marks;                ///< As this kernel addresses them; see SampleParams.
+  u32* marks;                ///< As this kernel addresses them; see report_status.
   std::optional<OnGpu> gpu;  ///< Nothing for the CPU back end.
 };
+
+/// The context is current.
+OnGpu load(const driver::Context& context, const Spec& spec, std::string_view cubin);
+
+/// How many blocks share each row, given the most that would have enough to do.
+u32 split_rows(u32 rows, u32 most_blocks, Capacity capacity);
 
 }  // namespace srt::ops

@@ -1,5 +1,7 @@
 #include "spec/manifest.hpp"
 
+#include <fmt/ranges.h>
+
 #include <charconv>
 #include <cmath>
 
@@ -20,6 +22,23 @@ std::string text_or(const Json& fields, const char* name, const char* otherwise)
   return fields.contains(name) ? text_of(name, fields[name]) : otherwise;
 }
 
+/// The first choice is the default.
+template <class Enum>
+Enum one_of(const Json& fields, const char* name, std::initializer_list<Enum> choices) {
+  if (!fields.contains(name)) return *choices.begin();
+  const std::string text = text_of(name, fields[name]);
+  std::vector<std::string_view> names;
+  for (const Enum choice : choices) {
+    if (lower_case(text) == name_of(choice)) return choice;
+    names.push_back(name_of(choice));
+  }
+  reject(name, in_quotes(text), fmt::format("{}", fmt::join(names, " or ")));
+}
+
+std::vector<std::string_view> spec_fields() {
+  return {"op", "dtype", "vocab", "k", "deterministic", "chain", "ties", "sort"};
+}
+
 std::int64_t whole_number(const char* name, const std::string& text) {
   double value = 0;
   const char* end = text.data() + text.size();
@@ -38,8 +57,9 @@ std::size_t choices(const std::string& name, const Json& value) {
 
 /// The entry with its own architectures, or else the manifest's.
 Json complete(Json entry, const Json& manifest) {
-  check_fields("a spec", entry,
-               {"op", "dtype", "vocab", "k", "deterministic", "chain", "ties", "arch"});
+  std::vector<std::string_view> known = spec_fields();
+  known.emplace_back("arch");
+  check_fields("a spec", entry, known);
   if (!entry.contains("arch")) entry["arch"] = manifest.value("arch", Json());
   return entry;
 }
@@ -74,16 +94,23 @@ void check_lengths(const Json& entry) {
 }  // namespace
 
 Spec spec_from_json(const Json& fields) {
-  check_fields("a spec", fields, {"op", "dtype", "vocab", "k", "deterministic", "chain", "ties"});
-  const std::string op = text_or(fields, "op", "sample");
-  if (lower_case(op) != "sample") reject("op", in_quotes(op), "sample");
-  const std::string ties = lower_case(text_or(fields, "ties", "first"));
-  if (ties != "first" && ties != "all") reject("ties", in_quotes(ties), "first or all");
+  check_fields("a spec", fields, spec_fields());
+  const Op op = one_of(fields, "op", {Op::sample, Op::topk});
   const Dtype dtype = parse_dtype(text_of("dtype", field_of(fields, "dtype")));
   const std::int64_t vocab = whole_number("vocab", text_of("vocab", field_of(fields, "vocab")));
-  return make_spec(dtype, vocab, whole_number("k", text_or(fields, "k", "0")),
-                   parse_switch("deterministic", text_or(fields, "deterministic", "true")),
-                   ties == "all", text_or(fields, "chain", "hf"));
+  const bool deterministic =
+      parse_switch("deterministic", text_or(fields, "deterministic", "true"));
+  if (op == Op::topk) {
+    for (const char* field : {"chain", "ties"}) refuse_foreign(op, field, fields.contains(field));
+    return topk_spec(dtype, vocab, whole_number("k", text_of("k", field_of(fields, "k"))),
+                     deterministic,
+                     one_of(fields, "sort", {Sort::none, Sort::ascending, Sort::value}));
+  }
+  refuse_foreign(op, "sort", fields.contains("sort"));
+  const std::string ties = lower_case(text_or(fields, "ties", "first"));
+  if (ties != "first" && ties != "all") reject("ties", in_quotes(ties), "first or all");
+  return sample_spec(dtype, vocab, whole_number("k", text_or(fields, "k", "0")), deterministic,
+                     ties == "all", text_or(fields, "chain", "hf"));
 }
 
 int arch_from_json(const Json& value) { return parse_arch(text_of("arch", value)); }

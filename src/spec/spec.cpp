@@ -17,30 +17,58 @@ u32 bucket_of(std::int64_t k, std::int64_t vocab, const Chain& chain) {
   return k <= kSmallTopK ? kSmallTopK : kLargeTopK;
 }
 
+u32 checked_vocab(std::int64_t vocab) {
+  if (vocab < 1 || vocab > kMaxVocab) reject("vocab", vocab, "from 1 to 4194304");
+  return static_cast<u32>(vocab);
+}
+
 }  // namespace
 
-Spec make_spec(Dtype dtype, std::int64_t vocab, std::int64_t k, bool deterministic, bool all_ties,
-               std::string_view chain) {
-  if (vocab < 1 || vocab > kMaxVocab) reject("vocab", vocab, "from 1 to 4194304");
+Spec sample_spec(Dtype dtype, std::int64_t vocab, std::int64_t k, bool deterministic, bool all_ties,
+                 std::string_view chain) {
   if (k < 0) reject("k", k, "0 (no top-k) or more");
   const Chain parsed(chain);
   const bool cuts_ties = parsed.has(Stage::top_k) || parsed.has(Stage::top_p);
   return {.dtype = dtype,
-          .vocab = static_cast<u32>(vocab),
+          .vocab = checked_vocab(vocab),
           .k = bucket_of(k, vocab, parsed),
           .deterministic = deterministic,
           .all_ties = all_ties && cuts_ties,
           .chain = parsed};
 }
 
+Spec topk_spec(Dtype dtype, std::int64_t vocab, std::int64_t k, bool deterministic, Sort sort) {
+  if (k < 1 || k > kMaxSelected) reject("k", k, "from 1 to 8192 for topk");
+  if (!deterministic && sort != Sort::none) {
+    reject("sort", name_of(sort),
+           "none unless deterministic is true, since sorting would hide a set that may change");
+  }
+  return {.op = Op::topk,
+          .dtype = dtype,
+          .vocab = checked_vocab(vocab) <= kShortRow ? kShortRow : kMaxVocab,
+          .k = static_cast<u32>(k),
+          .deterministic = deterministic,
+          .sort = deterministic && sort == Sort::none ? Sort::ascending : sort};
+}
+
+void refuse_foreign(Op op, std::string_view field, bool is_set) {
+  if (is_set)
+    fail(Fault::invalid_argument, "{} is set, but a {} spec has no such field", field, name_of(op));
+}
+
 nlohmann::ordered_json to_json(const Spec& spec) {
-  return {{"op", "sample"},
-          {"dtype", name_of(spec.dtype)},
-          {"vocab", spec.vocab},
-          {"k", spec.k},
-          {"deterministic", spec.deterministic},
-          {"chain", spec.chain.name()},
-          {"ties", spec.all_ties ? "all" : "first"}};
+  nlohmann::ordered_json fields{{"op", name_of(spec.op)},
+                                {"dtype", name_of(spec.dtype)},
+                                {"vocab", spec.vocab},
+                                {"k", spec.k},
+                                {"deterministic", spec.deterministic}};
+  if (spec.op == Op::topk) {
+    fields["sort"] = name_of(spec.sort);
+  } else {
+    fields["chain"] = spec.chain.name();
+    fields["ties"] = spec.all_ties ? "all" : "first";
+  }
+  return fields;
 }
 
 std::string describe_spec(const nlohmann::ordered_json& spec) {
@@ -51,6 +79,12 @@ std::string describe_spec(const nlohmann::ordered_json& spec) {
     text += value.is_string() ? value.get<std::string>() : one_line(value);
   }
   return text;
+}
+
+std::string_view name_of(Op op) { return op == Op::sample ? "sample" : "topk"; }
+
+std::string_view name_of(Sort sort) {
+  return sort == Sort::none ? "none" : sort == Sort::ascending ? "ascending" : "value";
 }
 
 std::string_view name_of(Dtype dtype) {

@@ -56,7 +56,7 @@ Distribution oracle(std::vector<double> logits, const std::string& stages, bool 
 
 struct Prepared {
   Prepared(const std::vector<float>& values, const std::string& chain, bool all_ties, Ask ask)
-      : spec(make_spec(Dtype::f32, std::ssize(values), 0, true, all_ties, chain)),
+      : spec(sample_spec(Dtype::f32, std::ssize(values), 0, true, all_ties, chain)),
         row(spec, params_of(values, ask), 0) {}
 
   static SampleParams params_of(const std::vector<float>& values, Ask ask) {

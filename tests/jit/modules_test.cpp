@@ -11,28 +11,31 @@ namespace {
 
 using jit::Origin;
 
-TEST_CASE("the sampler compiles for sm_80, sm_90 and sm_100") {
+TEST_CASE("each operation compiles for sm_80, sm_90 and sm_100") {
   const std::vector<std::pair<int, Spec>> wanted{
-      {80, make_spec(Dtype::f16, 1, 0, false, true, "mlx")},
-      {90, make_spec(Dtype::f32, 1 << 22, 1024, true, false, "temperature")},
-      {100, make_spec(Dtype::bf16, 50257, 50, true, false, "hf")}};
+      {80, sample_spec(Dtype::f16, 1, 0, false, true, "mlx")},
+      {80, topk_spec(Dtype::f16, 1 << 22, 8192, true, Sort::value)},
+      {86, topk_spec(Dtype::bf16, 1 << 22, 8192, false, Sort::none)},
+      {100, topk_spec(Dtype::f32, 8192, 1, true, Sort::ascending)},
+      {90, sample_spec(Dtype::f32, 1 << 22, 1024, true, false, "temperature")},
+      {100, sample_spec(Dtype::bf16, 50257, 50, true, false, "hf")}};
   for (const auto& [arch, spec] : wanted) {
     const Site site;
     jit::Modules modules = site.modules({});
     const std::string& cubin = modules.get(spec, {arch}).module->cubin;
     CHECK(cubin.starts_with("\177ELF"));
-    CHECK(has(cubin, "sampling_rt_sample"));
+    CHECK(has(cubin, "sampling_rt_" + std::string(name_of(spec.op))));
   }
 }
 
 TEST_CASE("dtype, vocab, k and determinism each change the machine code") {
-  const std::vector<Spec> specs{make_spec(Dtype::bf16, 4096, 50, true, false, "hf"),
-                                make_spec(Dtype::f16, 4096, 50, true, false, "hf"),
-                                make_spec(Dtype::bf16, 4104, 50, true, false, "hf"),
-                                make_spec(Dtype::bf16, 4096, 0, true, false, "hf"),
-                                make_spec(Dtype::bf16, 4096, 500, true, false, "hf"),
-                                make_spec(Dtype::bf16, 4096, 50, false, false, "hf"),
-                                make_spec(Dtype::bf16, 4096, 50, true, false, "hf")};
+  const std::vector<Spec> specs{sample_spec(Dtype::bf16, 4096, 50, true, false, "hf"),
+                                sample_spec(Dtype::f16, 4096, 50, true, false, "hf"),
+                                sample_spec(Dtype::bf16, 4104, 50, true, false, "hf"),
+                                sample_spec(Dtype::bf16, 4096, 0, true, false, "hf"),
+                                sample_spec(Dtype::bf16, 4096, 500, true, false, "hf"),
+                                sample_spec(Dtype::bf16, 4096, 50, false, false, "hf"),
+                                sample_spec(Dtype::bf16, 4096, 50, true, false, "hf")};
   const Site site;
   const driver::Nvrtc compiler(site.settings.nvrtc);
   std::vector<std::string> cubins(specs.size());
@@ -50,10 +53,10 @@ TEST_CASE("the key covers the spec, every source file, the options, the architec
   };
   const Spec spec = spec_with(1000);
   for (const Spec& other : {spec, spec_with(1001), spec_with(1000, 5),
-                            make_spec(Dtype::f16, 1000, 0, true, false, "hf"),
-                            make_spec(Dtype::bf16, 1000, 0, false, false, "hf"),
-                            make_spec(Dtype::bf16, 1000, 0, true, true, "hf"),
-                            make_spec(Dtype::bf16, 1000, 0, true, false, "vllm")}) {
+                            sample_spec(Dtype::f16, 1000, 0, true, false, "hf"),
+                            sample_spec(Dtype::bf16, 1000, 0, false, false, "hf"),
+                            sample_spec(Dtype::bf16, 1000, 0, true, true, "hf"),
+                            sample_spec(Dtype::bf16, 1000, 0, true, false, "vllm")}) {
     add(other);
   }
   add(spec, 80);

@@ -13,17 +13,6 @@ using driver::DeviceMemory;
 
 constexpr std::size_t kVocab = 50257;
 
-template <class T>
-DeviceMemory on_device(const std::vector<T>& values) {
-  return {values.data(), values.size() * sizeof(T)};
-}
-
-Ids from_device(const DeviceMemory& memory, std::size_t count) {
-  Ids tokens(count);
-  memory.download(tokens.data(), count * sizeof tokens[0]);
-  return tokens;
-}
-
 /// Rows of every kind with parameters of every kind, on the host and in the current context.
 struct Batch {
   static constexpr std::size_t kRows = kRowKinds;
@@ -197,7 +186,7 @@ TEST_CASE("gpu: a device or a route that is not there is refused", "[gpu]") {
 
 TEST_CASE("a launch plan is a power of two that the GPU allows and that shrinks with the batch") {
   for (const std::int64_t vocab : {1, 4096, 32000, 151936, 1 << 22}) {
-    const Spec spec = make_spec(Dtype::bf16, vocab, 50, true, false, "hf");
+    const Spec spec = sample_spec(Dtype::bf16, vocab, 50, true, false, "hf");
     for (const ops::Capacity capacity : {ops::Capacity{108, 1}, {132, 8}, {20, 8}}) {
       u32 previous = capacity.largest_cluster;
       for (u32 outputs = 1; outputs < 2000; ++outputs) {

@@ -41,7 +41,7 @@ TEST_CASE("a chain with an unknown or repeated stage is refused") {
 
 TEST_CASE("k is rounded to its bucket, and to 0 where top-k cannot be on") {
   const auto bucket = [](std::int64_t k, const char* chain = "hf") {
-    return make_spec(Dtype::f32, 32000, k, true, false, chain).k;
+    return sample_spec(Dtype::f32, 32000, k, true, false, chain).k;
   };
   CHECK(std::vector{bucket(0), bucket(1), bucket(64), bucket(65), bucket(31999), bucket(32000)} ==
         std::vector<u32>{0, 64, 64, 1024, 1024, 0});
@@ -52,14 +52,14 @@ TEST_CASE("k is rounded to its bucket, and to 0 where top-k cannot be on") {
 TEST_CASE("a spec's JSON is canonical") {
   CHECK(
       one_line(to_json(
-          make_spec(Dtype::bf16, 151936, 50, false, true, "top_k,temperature,top_p,min_p"))) ==
+          sample_spec(Dtype::bf16, 151936, 50, false, true, "top_k,temperature,top_p,min_p"))) ==
       R"({"op":"sample","dtype":"bf16","vocab":151936,"k":64,"deterministic":false,"chain":"hf","ties":"all"})");
-  CHECK_FALSE(make_spec(Dtype::f32, 9, 0, true, true, "temperature,min_p").all_ties);
+  CHECK_FALSE(sample_spec(Dtype::f32, 9, 0, true, true, "temperature,min_p").all_ties);
 }
 
 TEST_CASE("the vocabulary is from 1 to 2^22") {
   for (const std::int64_t vocab : {0L, -5L, (1L << 22) + 1, (1L << 32) + 7}) {
-    CHECK_REFUSES(make_spec(Dtype::f32, vocab, 0, true, false, "hf"),
+    CHECK_REFUSES(sample_spec(Dtype::f32, vocab, 0, true, false, "hf"),
                   "vocab is " + std::to_string(vocab));
   }
 }

@@ -19,7 +19,7 @@ inline jit::Ingredients tiny_kernel(const std::string& statement = "") {
 }
 
 inline Spec spec_with(std::int64_t vocab, std::int64_t k = 0) {
-  return make_spec(Dtype::bf16, vocab, k, true, false, "hf");
+  return sample_spec(Dtype::bf16, vocab, k, true, false, "hf");
 }
 
 /// A cache folder and a log file that several runtimes can share, as processes would.

@@ -4,7 +4,7 @@
 #include <set>
 #include <vector>
 
-#include "driver/cuda.hpp"
+#include "driver/resources.hpp"
 #include "tests/support/catch.hpp"
 #include "tools/common/logits.hpp"
 
@@ -35,6 +35,18 @@ const driver::Context& require_gpu();
 std::vector<Route> gpu_routes();
 
 const sampling_rt::Runtime& runtime();
+
+template <class T>
+driver::DeviceMemory on_device(const std::vector<T>& values) {
+  return {values.data(), values.size() * sizeof(T)};
+}
+
+template <class T = std::int32_t>
+std::vector<T> from_device(const driver::DeviceMemory& memory, std::size_t count) {
+  std::vector<T> values(count);
+  memory.download(values.data(), count * sizeof(T));
+  return values;
+}
 
 struct Drawn {
   Ids tokens;

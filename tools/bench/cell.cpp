@@ -76,7 +76,7 @@ double measure(const sampling_rt::Runtime& runtime, const Timer& timer, const Ce
   const tools::Logits& host = cell.rows.host();
   const sampling_rt::Spec spec = spec_for(cell.work, host.dtype, host.vocab, cell.deterministic);
   const sampling_rt::Kernel kernel = runtime.kernel(spec);
-  const std::int64_t calls = calls_for(static_cast<std::size_t>(cell.batch) * host.row_bytes());
+  const std::int64_t calls = calls_for(cell.rows.bytes_of(cell.batch));
   const std::int64_t rows = calls * cell.batch;
 
   std::vector<std::int32_t> tokens(static_cast<std::size_t>(rows), -1);

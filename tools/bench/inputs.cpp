@@ -26,6 +26,47 @@ void fill_normal(std::span<float> row, float deviation, std::mt19937_64& random)
   std::ranges::generate(row, [&] { return normal(random); });
 }
 
+/// A slow random walk under the noise, with the first and the latest tokens raised.
+void make_clustered(std::span<float> row, std::mt19937_64& random) {
+  std::normal_distribution<float> normal;
+  const float memory = std::exp(-1.0F / 256);
+  const float step = std::sqrt(1 - memory * memory);
+  float level = normal(random);
+  for (std::size_t i = 0; i < row.size(); ++i) {
+    level = memory * level + step * normal(random);
+    row[i] = level + 0.3F * row[i] + (i < 64 || i + 1024 >= row.size() ? 2.0F : 0.0F);
+  }
+}
+
+void fill_scores(std::span<float> row, Scores kind, std::size_t index, std::mt19937_64& random) {
+  const auto each = [&](auto value_of) {
+    for (std::size_t i = 0; i < row.size(); ++i) row[i] = value_of(row[i], i);
+  };
+  fill_normal(row, 1, random);
+  switch (kind) {
+    case Scores::normal:
+      return;
+    case Scores::rounded:
+      return each([](float x, std::size_t) { return float_of(bits_of(x) & 0xffff0000U); });
+    case Scores::equal:
+      return each([](float, std::size_t) { return 1.5F; });
+    case Scores::plateaus:
+      return each([&](float, std::size_t i) {
+        return static_cast<float>((i * 8 / row.size() * 3 + index) % 8);
+      });
+    case Scores::sorted:
+      std::ranges::sort(row);
+      if (index % 2 == 0) std::ranges::reverse(row);
+      return;
+    case Scores::clustered:
+      return make_clustered(row, random);
+    case Scores::periodic:
+      return each([&](float x, std::size_t i) { return i % (2U << index % 12) == 0 ? x + 8 : x; });
+    case Scores::masked:
+      return each([](float x, std::size_t) { return x > 2.3F ? x : -infinity(); });
+  }
+}
+
 }  // namespace
 
 std::vector<float> model_like_rows(std::int64_t vocab) {
@@ -58,6 +99,14 @@ std::vector<float> rows_of(Rows kind, const std::vector<float>& model, std::int6
   return values;
 }
 
+std::vector<float> score_rows(Scores kind, std::int64_t columns) {
+  std::vector<float> values(kDistinctRows / 2 * static_cast<std::size_t>(columns));
+  for_each_row(values, columns, [&](std::span<float> row, std::size_t index, auto& random) {
+    fill_scores(row, kind, index, random);
+  });
+  return values;
+}
+
 std::int64_t calls_for(std::size_t bytes_per_call) {
   constexpr std::size_t kTotalBytes = 160'000'000;
   return std::clamp<std::int64_t>(static_cast<std::int64_t>(divide_up(kTotalBytes, bytes_per_call)),
@@ -73,6 +122,13 @@ DeviceRows::DeviceRows(tools::Logits host, std::int64_t rows)
     SRT_CUDA(cuMemcpyDtoD, memory_.address() + at, memory_.address(), std::min(once, total - at));
   }
   SRT_CUDA(cuStreamSynchronize, nullptr);
+}
+
+DeviceRows DeviceRows::for_batches(tools::Logits host, const std::vector<std::int64_t>& batches) {
+  std::int64_t rows = 0;
+  for (const std::int64_t batch : batches)
+    rows = std::max(rows, batch * calls_for(static_cast<std::size_t>(batch) * host.row_bytes()));
+  return {std::move(host), rows};
 }
 
 }  // namespace srt::bench

@@ -1,4 +1,4 @@
-// The logits that are timed.
+// The logits and scores that are timed.
 #pragma once
 
 #include "driver/resources.hpp"
@@ -13,6 +13,9 @@ std::vector<float> model_like_rows(std::int64_t vocab);
 /// Rows of another kind, as many as `model` has. Sorted ones are `model`'s, each way in turn.
 std::vector<float> rows_of(Rows kind, const std::vector<float>& model, std::int64_t vocab);
 
+/// Rows of scores to select from, in f32. Seeded.
+std::vector<float> score_rows(Scores kind, std::int64_t columns);
+
 /// How many calls, each on a buffer of its own, go in one graph.
 std::int64_t calls_for(std::size_t bytes_per_call);
 
@@ -20,6 +23,13 @@ std::int64_t calls_for(std::size_t bytes_per_call);
 class DeviceRows {
  public:
   DeviceRows(tools::Logits host, std::int64_t rows);
+
+  /// Enough rows for a graph of calls at any of these batch sizes.
+  static DeviceRows for_batches(tools::Logits host, const std::vector<std::int64_t>& batches);
+
+  [[nodiscard]] std::size_t bytes_of(std::int64_t batch) const {
+    return static_cast<std::size_t>(batch) * host_.row_bytes();
+  }
 
   [[nodiscard]] const tools::Logits& host() const { return host_; }
   [[nodiscard]] const char* on_host(std::int64_t row) const { return host_.row(row % host_.rows); }

@@ -7,7 +7,6 @@
 #include <map>
 
 #include "common/json.hpp"
-#include "spec/spec.hpp"
 
 namespace srt::bench {
 namespace {
@@ -23,14 +22,16 @@ double geometric_mean(const std::vector<double>& ratios) {
 
 /// Each piece of work is judged alone, so an easy one cannot carry a hard one on the same line.
 Json verdicts(const std::vector<Result>& results) {
-  std::map<const Work*, std::vector<double>> ratios;
-  for (const Result& result : results) ratios[result.work].push_back(result.over_line());
+  std::map<std::tuple<Op, Line, std::string>, std::vector<double>> ratios;
+  for (const Result& result : results)
+    ratios[{result.op, result.line, result.work}].push_back(result.over_line());
   Json lines = Json::array();
-  for (const auto& [work, over_line] : ratios) {
+  for (const auto& [name, over_line] : ratios) {
+    const auto& [op, line, work] = name;
     const double mean = geometric_mean(over_line);
     const double worst = std::ranges::max(over_line);
-    lines.push_back({{"work", work->name},
-                     {"line", fmt::format("{} R + {}", work->line.slope, work->line.offset)},
+    lines.push_back({{"work", work},
+                     {"line", fmt::format("{:g} R + {:g}", line.slope, line.offset)},
                      {"geometric_mean", mean},
                      {"worst", worst},
                      {"met", mean <= 1 && worst <= kWorstCell}});
@@ -48,23 +49,23 @@ double number(const Json& value) { return value.get<double>(); }
 
 Json summarize(const std::vector<Result>& results, std::vector<Cost> costs) {
   Json summary{{"cells", Json::array()}, {"lines", verdicts(results)}, {"costs", Json::array()}};
-  std::vector<double> determinism;
+  std::map<Op, std::vector<double>> determinism;
   for (const Result& result : results) {
-    Json& cell =
-        summary["cells"].emplace_back(Json{{"work", result.work->name},
-                                           {"dtype", name_of(result.dtype)},
-                                           {"vocab", result.vocab},
-                                           {"batch", result.batch},
-                                           {"read_us", result.read},
-                                           {"time_us", result.time},
-                                           {"line_us", result.work->line.at(result.read)}});
+    Json& cell = summary["cells"].emplace_back(Json{{"work", result.work},
+                                                    {"dtype", name_of(result.dtype)},
+                                                    {"vocab", result.vocab},
+                                                    {"k", result.k},
+                                                    {"batch", result.batch},
+                                                    {"read_us", result.read},
+                                                    {"time_us", result.time},
+                                                    {"line_us", result.line.at(result.read)}});
     if (result.non_deterministic) {
       cell["non_deterministic_us"] = *result.non_deterministic;
-      determinism.push_back(result.time / *result.non_deterministic);
+      determinism[result.op].push_back(result.time / *result.non_deterministic);
     }
   }
-  if (!determinism.empty()) {
-    costs.push_back({"deterministic over non-deterministic", geometric_mean(determinism),
+  for (const auto& [op, ratios] : determinism) {
+    costs.push_back({fmt::format("{}: deterministic over not", name_of(op)), geometric_mean(ratios),
                      kDeterminismLimit, "times"});
   }
   for (const Cost& cost : costs) {
@@ -84,14 +85,14 @@ Json summarize(const std::vector<Result>& results, std::vector<Cost> costs) {
 
 std::string as_tables(const Json& summary) {
   std::string tables =
-      "| work | dtype | vocab | batch | R, us | time, us | line, us | time / line |\n"
-      "|---|---|--:|--:|--:|--:|--:|--:|\n";
+      "| work | dtype | vocab | k | batch | R, us | time, us | line, us | time / line |\n"
+      "|---|---|--:|--:|--:|--:|--:|--:|--:|\n";
   for (const Json& cell : summary["cells"]) {
-    tables +=
-        fmt::format("| {:18} | {:4} | {:7} | {:4} | {:6.1f} | {:6.1f} | {:6.1f} | {:.2f} |\n",
-                    text(cell["work"]), text(cell["dtype"]), number(cell["vocab"]),
-                    number(cell["batch"]), number(cell["read_us"]), number(cell["time_us"]),
-                    number(cell["line_us"]), number(cell["time_us"]) / number(cell["line_us"]));
+    tables += fmt::format(
+        "| {:18} | {:4} | {:7} | {:4} | {:4} | {:6.1f} | {:6.1f} | {:6.1f} | {:.2f} |\n",
+        text(cell["work"]), text(cell["dtype"]), number(cell["vocab"]), number(cell["k"]),
+        number(cell["batch"]), number(cell["read_us"]), number(cell["time_us"]),
+        number(cell["line_us"]), number(cell["time_us"]) / number(cell["line_us"]));
   }
   tables +=
       "\n| work | line, us | time / line, geometric mean | worst cell | |\n|---|---|--:|--:|---|\n";

@@ -4,7 +4,7 @@
 #include <nlohmann/json_fwd.hpp>
 #include <optional>
 
-#include "shared/scalar.hpp"
+#include "spec/spec.hpp"
 #include "tools/bench/host.hpp"
 #include "tools/bench/work.hpp"
 
@@ -12,15 +12,18 @@ namespace srt::bench {
 
 /// Times are in microseconds.
 struct Result {
-  const Work* work;
+  Op op;
+  std::string work;
+  Line line;
   Dtype dtype;
   std::int64_t vocab;
+  std::int64_t k;
   std::int64_t batch;
   double read;
   double time;
   std::optional<double> non_deterministic;
 
-  [[nodiscard]] double over_line() const { return time / work->line.at(read); }
+  [[nodiscard]] double over_line() const { return time / line.at(read); }
 };
 
 /// Every cell, each line's verdict, each cost's, and "met" for all of them together.

@@ -43,4 +43,20 @@ std::vector<Work> all_work() {
   return work;
 }
 
+Line SelectionWork::line(std::int64_t columns) const {
+  const double times = scores == Scores::normal ? 1 : 3;
+  return {times * 1.3, times * (columns <= 32768 ? 8 : 12)};
+}
+
+std::vector<SelectionWork> all_selection_work() {
+  return {{"select", Scores::normal},
+          {"rounded/select", Scores::rounded},
+          {"equal/select", Scores::equal},
+          {"plateaus/select", Scores::plateaus},
+          {"sorted/select", Scores::sorted},
+          {"clustered/select", Scores::clustered},
+          {"periodic/select", Scores::periodic},
+          {"masked/select", Scores::masked}};
+}
+
 }  // namespace srt::bench

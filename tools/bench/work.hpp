@@ -1,6 +1,7 @@
 // What the benchmark measures, and the line that each piece of work is held to.
 #pragma once
 
+#include <compare>
 #include <cstdint>
 #include <string>
 #include <vector>
@@ -15,6 +16,7 @@ struct Line {
   double offset;
 
   [[nodiscard]] double at(double read) const { return slope * read + offset; }
+  auto operator<=>(const Line&) const = default;
 };
 
 struct Parameters {
@@ -35,5 +37,16 @@ struct Work {
 };
 
 std::vector<Work> all_work();
+
+enum class Scores { normal, rounded, equal, plateaus, sorted, clustered, periodic, masked };
+
+struct SelectionWork {
+  std::string name;
+  Scores scores;
+
+  [[nodiscard]] Line line(std::int64_t columns) const;
+};
+
+std::vector<SelectionWork> all_selection_work();
 
 }  // namespace srt::bench

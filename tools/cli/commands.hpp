@@ -36,6 +36,19 @@ struct SampleCommand {
   std::optional<std::string> tokens;  ///< For `audit` alone.
 };
 
+struct TopKCommand {
+  std::string scores;
+  std::optional<std::string> tensor;
+  std::int64_t k = 0;
+  std::string sort = "none";
+  bool deterministic = true;
+  std::optional<std::string> lengths;
+  std::optional<std::string> starts;
+  std::optional<std::string> ends;
+  std::int32_t rows_per_request = 1;
+  std::string device = "auto";
+};
+
 struct PrewarmCommand {
   std::optional<std::string> manifest;
   std::vector<std::string> logs;
@@ -66,6 +79,7 @@ int cache_clear(const Common& common);
 int report(const Common& common, const ReportCommand& command);
 int sample(const Common& common, const SampleCommand& command);
 int audit(const Common& common, const SampleCommand& command);
+int topk(const Common& common, const TopKCommand& command);
 int prewarm(const Common& common, const PrewarmCommand& command);
 int doctor(const Common& common);
 

@@ -40,6 +40,8 @@ class Parser {
                          [this] { return sample(common_, sample_); }));
     add_audit(command(app_, "audit", "Check draws against the logits, in float64",
                       [this] { return audit(common_, sample_); }));
+    add_topk(command(app_, "topk", "Select the k best scores of each row",
+                     [this] { return topk(common_, topk_); }));
     add_cache();
     add_report(command(app_, "report", "Sum up the logs of many processes",
                        [this] { return report(common_, report_); }));
@@ -80,13 +82,14 @@ class Parser {
     app.add_option("--from-log", prewarm_.logs, "Take the specs that these logs asked for");
     app.add_option("--model", prewarm_.model,
                    "Take the vocab and dtype from a Hugging Face config.json");
-    field("op", "sample");
+    field("op", "sample (default) or topk");
     field("dtype", "f32, f16 or bf16");
-    field("vocab", "Vocabulary sizes");
-    field("k", "The largest top-k expected; 0 (default) for none");
+    field("vocab", "Vocabulary sizes; for topk, the longest row");
+    field("k", "The largest top-k expected, or 0 (default); for topk, how many to select");
     field("deterministic", "true (default) or false");
     field("chain", "A preset or stages; repeat it for several")->delimiter('\0');
     field("ties", "first (default) or all");
+    field("sort", "For topk: none (default), ascending or value");
     list("arch", prewarm_.archs,
          "Such as sm_90 (default: the manifest's or log's, else this machine's)");
     auto* check =
@@ -132,12 +135,35 @@ class Parser {
     app.add_option("--min-p", sample_.min_p, "Default 0, which is off")->transform(number<float>());
     app.add_option("--chain", sample_.chain, "hf (default), vllm, joint, llamacpp, mlx, or stages");
     app.add_option("--ties", sample_.ties, "Default first")->check(CLI::IsMember({"first", "all"}));
-    app.add_option("--deterministic", sample_.deterministic, "Default true")
-        ->check(CLI::IsMember({"true", "false"}));
     app.add_option("--seed", sample_.seed, "Default 0")->transform(number<std::uint64_t>());
     app.add_option("--draws", sample_.draws, "For each row, at positions 0 to N-1")
         ->transform(number<std::int64_t>());
-    app.add_option("--device", sample_.device, "auto (default), cpu, cuda or cuda:N");
+    add_running(app, sample_);
+  }
+
+  void add_topk(CLI::App& app) {
+    app.add_option("SCORES", topk_.scores, "A .npy or .safetensors file")->required();
+    app.add_option("--tensor", topk_.tensor, "Which of several tensors (default: scores)");
+    app.add_option("--k", topk_.k, "From 1 to 8192")->required()->transform(number<std::int64_t>());
+    app.add_option("--sort", topk_.sort, "By index (the default if deterministic), or best first")
+        ->check(CLI::IsMember({"none", "ascending", "value"}));
+    auto* lengths = app.add_option("--lengths", topk_.lengths, "A file with each request's length");
+    app.add_option("--rows-per-request", topk_.rows_per_request,
+                   "Row j of n has its request's length - n + 1 + j (default 1)")
+        ->transform(number<std::int32_t>())
+        ->check(CLI::PositiveNumber)
+        ->needs(lengths);
+    app.add_option("--starts", topk_.starts, "A file with each row's first column");
+    app.add_option("--ends", topk_.ends, "A file with the column after each row's last")
+        ->excludes(lengths);
+    add_running(app, topk_);
+  }
+
+  template <class Command>
+  static void add_running(CLI::App& app, Command& command) {
+    app.add_option("--deterministic", command.deterministic, "Default true")
+        ->check(CLI::IsMember({"true", "false"}));
+    app.add_option("--device", command.device, "auto (default), cpu, cuda or cuda:N");
   }
 
   void add_audit(CLI::App& app) {
@@ -148,6 +174,7 @@ class Parser {
   CLI::App app_{"Turns an LLM's logits into tokens.", "sampling-rt"};
   Common common_;
   SampleCommand sample_;
+  TopKCommand topk_;
   PrewarmCommand prewarm_;
   PruneCommand prune_;
   ReportCommand report_;

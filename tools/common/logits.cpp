@@ -4,6 +4,7 @@
 
 #include <cmath>
 #include <cstring>
+#include <limits>
 #include <numeric>
 
 #include "common/error.hpp"
@@ -56,12 +57,13 @@ Logits Logits::of(std::span<const float> values, std::int64_t vocab, Dtype dtype
           {static_cast<std::uint64_t>(rows)}};
 }
 
-Logits Logits::read(const std::string& path, const std::optional<std::string>& tensor) {
-  TensorFile file(path, tensor, "logits");
+Logits Logits::read(const std::string& path, const std::optional<std::string>& tensor,
+                    std::string_view noun) {
+  TensorFile file(path, tensor, noun);
   const ElementType type = file.layout().type;
   if (type.is_integer()) {
-    file.refuse(fmt::format(
-        "its dtype is {}, and logits must be float16, bfloat16, float32 or float64", type.name()));
+    file.refuse(fmt::format("its dtype is {}, and {} must be float16, bfloat16, float32 or float64",
+                            type.name(), noun));
   }
   Logits logits;
   logits.row_shape = file.layout().shape;
@@ -82,7 +84,7 @@ Logits Logits::read(const std::string& path, const std::optional<std::string>& t
                          logits.data.size() / 8);
     logits.data = converted<float>(wide, [&](double value) {
       if (value > kLargestFloat && std::isfinite(value))
-        file.refuse(fmt::format("the logit {} is too large for float32", value));
+        file.refuse(fmt::format("the {} have {}, which is too large for float32", noun, value));
       return static_cast<float>(value);
     });
   }
@@ -90,22 +92,15 @@ Logits Logits::read(const std::string& path, const std::optional<std::string>& t
 }
 
 std::vector<float> Logits::values() const {
-  Spec all;
-  all.dtype = dtype;
-  all.vocab = static_cast<u32>(rows * vocab);
-  SampleParams params{};
-  params.logits = data.data();
-  return cpu::read_row(all, params, 0);
+  return cpu::read_row(dtype, data.data(), 0, data.size() / size_of(dtype));
 }
 
 sampling_rt::Spec Logits::spec(std::int64_t k) const { return {public_dtype(dtype), vocab, k}; }
 
 Tokens Tokens::read(const std::string& path, const Logits& logits) {
   TensorFile file(path, {}, "tokens");
-  const auto& [type, shape, offset, big_endian, fortran_order] = file.layout();
-  if (!type.is_integer())
-    file.refuse(fmt::format("its dtype is {}, and tokens must be integers", type.name()));
-
+  std::vector<std::int64_t> ids = read_integers(file, "tokens");
+  const std::vector<std::uint64_t>& shape = file.layout().shape;
   const auto rows = static_cast<std::uint64_t>(logits.rows);
   const bool one_each = shape == logits.row_shape || shape == std::vector{rows};
   const std::vector<std::uint64_t> leading(shape.begin(), shape.end() - 1);
@@ -114,16 +109,27 @@ Tokens Tokens::read(const std::string& path, const Logits& logits) {
     file.refuse(fmt::format("its shape is ({}), and must be ({}) or ({}, draws)",
                             fmt::join(shape, ", "), rows, rows));
   }
-  Tokens tokens{one_each ? 1 : static_cast<std::int64_t>(shape.back()), {}};
+  return {one_each ? 1 : static_cast<std::int64_t>(shape.back()), std::move(ids)};
+}
+
+std::vector<std::int64_t> read_integers(TensorFile& file, std::string_view noun) {
+  const ElementType type = file.layout().type;
+  if (!type.is_integer())
+    file.refuse(fmt::format("its dtype is {}, and {} must be integers", type.name(), noun));
   const std::vector<char> data = file.read_elements();
   const std::size_t unused_bits = 64 - 8 * type.bytes;
+  std::vector<std::int64_t> values;
   for (std::size_t at = 0; at < data.size(); at += type.bytes) {
-    std::int64_t id = 0;
-    std::memcpy(&id, &data[at], type.bytes);
-    if (type.kind == ElementType::Kind::signed_integer) id = id << unused_bits >> unused_bits;
-    tokens.ids.push_back(id);
+    std::int64_t value = 0;
+    std::memcpy(&value, &data[at], type.bytes);
+    if (type.kind == ElementType::Kind::signed_integer) {
+      value = value << unused_bits >> unused_bits;
+    } else if (value < 0) {
+      value = std::numeric_limits<std::int64_t>::max();
+    }
+    values.push_back(value);
   }
-  return tokens;
+  return values;
 }
 
 sampling_rt_dtype public_dtype(Dtype dtype) {

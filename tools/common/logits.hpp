@@ -20,8 +20,10 @@ struct Logits {
   /// Rounds each value to the nearest of `dtype`.
   static Logits of(std::span<const float> values, std::int64_t vocab, Dtype dtype);
 
-  /// Every dimension before the last counts rows.
-  static Logits read(const std::string& path, const std::optional<std::string>& tensor = {});
+  /// Every dimension before the last counts rows. `noun` is what they are called, in the file and
+  /// in errors.
+  static Logits read(const std::string& path, const std::optional<std::string>& tensor = {},
+                     std::string_view noun = "logits");
 
   [[nodiscard]] std::size_t row_bytes() const {
     return static_cast<std::size_t>(vocab) * size_of(dtype);
@@ -40,6 +42,9 @@ struct Tokens {
   /// One id for each row of `logits`, or a last dimension of draws.
   static Tokens read(const std::string& path, const Logits& logits);
 };
+
+/// Refuses any other dtype. An unsigned number too large for int64 becomes the largest.
+std::vector<std::int64_t> read_integers(TensorFile& file, std::string_view noun);
 
 sampling_rt_dtype public_dtype(Dtype dtype);
 

@@ -1,8 +1,8 @@
 // Ranks the list of candidates by radix selection on their keys. For the whole block.
 #pragma once
 
-#include "device/gather.cuh"
-#include "device/histogram.cuh"
+#include "sample/gather.cuh"
+#include "sample/histogram.cuh"
 
 namespace srt {
 

@@ -4,7 +4,7 @@
 // a ranking reports a prefix that runs past it, and the row is then ranked from lower down.
 #pragma once
 
-#include "device/scan.cuh"
+#include "sample/scan.cuh"
 
 namespace srt {
 
@@ -45,7 +45,7 @@ inline float floor_by_classes(u32 k) {
 
 /// The smallest class maximum.
 inline float lowest_class() {
-  const uint4 four = reinterpret_cast<const uint4*>(shared().class_top)[warp::lane()];
+  const uint4 four = own_class_tops();
   return value_of_ordinal(warp::min(min(min(four.x, four.y), min(four.z, four.w))));
 }
 
@@ -54,7 +54,7 @@ inline float most_listed_mass(Weigher weigher, float lowest) {
   const auto ratio = [&](float x) {
     return ptx::exp2_approximate((x - weigher.top) * weigher.rate.shrink * weigher.rate.scale);
   };
-  const uint4 four = reinterpret_cast<const uint4*>(shared().class_top)[warp::lane()];
+  const uint4 four = own_class_tops();
   const float own = ratio(value_of_ordinal(four.x)) + ratio(value_of_ordinal(four.y)) +
                     ratio(value_of_ordinal(four.z)) + ratio(value_of_ordinal(four.w));
   const auto classes = static_cast<float>(warp::sum(__float2uint_rz(own * 0x1p16F))) * 0x1p-16F;
@@ -88,7 +88,7 @@ inline float floor_by_fine_classes(const Scan& scan, float low, u32 k) {
 /// Bounds the prefix for `limit`. `row_mass` is read only if the limit has a mass.
 inline Bound bound_for(Limit limit, const Scan& scan, Rate rate, u64 row_mass) {
   // Half of the fine classes of one block leave about 1400 candidates on a shuffled row.
-  constexpr u32 kHopedCount = kThreads * TileShare::kOctets / 2;
+  constexpr u32 kHopedCount = kThreads * TileShare::kPieces / 2;
   constexpr u32 kLargestCount = kHopedCount * 3 / 2;
   const auto raised = [&](float floor, float to) { return fminf(fmaxf(floor, to), scan.top); };
 

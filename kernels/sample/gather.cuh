@@ -1,7 +1,7 @@
 // Collecting the tokens in a range of values into every block's list of candidates.
 #pragma once
 
-#include "device/scan.cuh"
+#include "sample/scan.cuh"
 
 namespace srt {
 

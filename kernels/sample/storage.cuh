@@ -4,6 +4,7 @@
 #include "config.hpp"
 #include "device/ptx.cuh"
 #include "device/warp.cuh"
+#include "shared/cut.hpp"
 #include "shared/shape.hpp"
 
 namespace srt {
@@ -15,7 +16,6 @@ constexpr u32 kGroupTokens = kShape.group_tokens();
 constexpr u32 kGroups = kShape.groups();
 constexpr u32 kTileGroups = kTileTokens / kGroupTokens;
 constexpr u32 kCandidates = kShape.candidates();
-constexpr u32 kWarps = kThreads / warp::kLanes;
 
 /// A list this short is sorted by comparing every pair, with four threads to an entry.
 constexpr u32 kShortList = kThreads / 4;

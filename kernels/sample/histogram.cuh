@@ -1,8 +1,8 @@
 // Counts and masses by bin, with the largest tokens in bin 0.
 #pragma once
 
-#include "device/block.cuh"
 #include "device/cluster.cuh"
+#include "sample/tally.cuh"
 
 namespace srt {
 

@@ -2,7 +2,7 @@
 // of values finds the bin with the answer, and only that bin is gathered. For the whole cluster.
 #pragma once
 
-#include "device/list_ranking.cuh"
+#include "sample/list_ranking.cuh"
 
 namespace srt {
 

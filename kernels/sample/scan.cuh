@@ -2,27 +2,32 @@
 // summary of every tile.
 #pragma once
 
-#include "device/block.cuh"
-#include "device/row.cuh"
+#include "sample/row.cuh"
+#include "sample/tally.cuh"
 
 namespace srt {
 
 struct Scan {
   float top;  ///< The row's largest value that is not NaN, or -inf.
   /// This thread's maximum at each quarter of its tiles: classes 16 or more times finer.
-  float fine_class_top[TileShare::kOctets];
+  float fine_class_top[TileShare::kPieces];
 };
+
+/// Four of the row's class maxima, so that a warp holds them all.
+inline uint4 own_class_tops() {
+  return reinterpret_cast<const uint4*>(shared().class_top)[warp::lane()];
+}
 
 namespace detail {
 
 /// The pairwise sum whose order is part of the deterministic result; src/cpu has its twin.
 inline TileSummary summarize(const TileShare& share, float lane_top, Rate rate) {
   const Weigher weigher{rate, value_of_ordinal(warp::max(ordinal_of(lane_top)))};
-  float sums[TileShare::kOctets];
+  float sums[TileShare::kPieces];
 #pragma unroll
-  for (u32 i = 0; i < TileShare::kOctets; ++i) {
+  for (u32 i = 0; i < TileShare::kPieces; ++i) {
     const auto pair = [&](u32 j) {
-      return weigher.ratio(share.octets[i][j]) + weigher.ratio(share.octets[i][j + 1]);
+      return weigher.ratio(share.pieces[i][j]) + weigher.ratio(share.pieces[i][j + 1]);
     };
     sums[i] = (pair(0) + pair(2)) + (pair(4) + pair(6));
   }
@@ -65,7 +70,7 @@ inline float merge_classes() {
     if (saw_nan != 0) atomicOr(&shared().saw_nan, 1U);
     __syncthreads();
   }
-  const uint4 four = reinterpret_cast<const uint4*>(shared().class_top)[warp::lane()];
+  const uint4 four = own_class_tops();
   return value_of_ordinal(warp::max(max(max(four.x, four.y), max(four.z, four.w))));
 }
 
@@ -78,13 +83,13 @@ inline Scan scan_row(Row row, bool summarize_tiles, Rate rate) {
   row.for_each_tile([&](u32 slot, const TileShare& share) {
     float lane_top = -infinity();
 #pragma unroll
-    for (u32 i = 0; i < TileShare::kOctets; ++i) {
-      const float top = share.octets[i].top();
+    for (u32 i = 0; i < TileShare::kPieces; ++i) {
+      const float top = share.pieces[i].top();
       scan.fine_class_top[i] = fmaxf(scan.fine_class_top[i], top);
       lane_top = fmaxf(lane_top, top);
       if constexpr (kGroupTokens < kTileTokens) detail::store_group_top(slot, i, top);
 #pragma unroll
-      for (const u32 word : share.octets[i].words) {
+      for (const u32 word : share.pieces[i].words) {
         nan_trap = ptx::packed_min_or_nan<kDtype>(nan_trap, word);
       }
     }

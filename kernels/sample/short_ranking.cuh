@@ -1,7 +1,7 @@
 // Ranks up to 128 candidates by sorting them. One warp then answers with no block barrier.
 #pragma once
 
-#include "device/histogram.cuh"
+#include "sample/histogram.cuh"
 
 namespace srt {
 

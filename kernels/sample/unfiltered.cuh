@@ -1,7 +1,7 @@
 // What needs no ranking: the first token, the row's mass, and a draw with every filter off.
 #pragma once
 
-#include "device/scan.cuh"
+#include "sample/scan.cuh"
 
 namespace srt {
 

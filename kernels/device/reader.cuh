@@ -1,0 +1,166 @@
+// Reading a row of logits or scores. What lies outside the row is never touched.
+#pragma once
+
+#include "config.hpp"
+#include "device/ptx.cuh"
+#include "device/warp.cuh"
+#include "shared/layout.hpp"
+
+namespace srt {
+
+constexpr Dtype kDtype = Config::kDtype;
+constexpr u32 kElementBytes = size_of(kDtype);
+constexpr u32 kWordElements = 4 / kElementBytes;
+
+/// The float value of element `i` of a 32-bit word.
+inline float unpack(u32 word, u32 i) {
+  if constexpr (kDtype == Dtype::f32) {
+    return float_of(word);
+  } else if constexpr (kDtype == Dtype::f16) {
+    return ptx::f16_to_f32(static_cast<u16>(word >> 16 * i));
+  } else {
+    return float_of(i == 0 ? word << 16 : word & 0xffff0000U);
+  }
+}
+
+/// Consecutive logits, still packed.
+template <u32 kLength>
+struct Piece {
+  static constexpr u32 kTokens = kLength;
+  static constexpr u32 kWords = kTokens / kWordElements;
+  u32 words[kWords];
+
+  float operator[](u32 i) const { return unpack(words[i / kWordElements], i % kWordElements); }
+
+  /// The largest value that is not NaN, or -inf.
+  float top() const {
+    u32 word = words[0];
+#pragma unroll
+    for (u32 i = 1; i < kWords; ++i) word = ptx::packed_max<kDtype>(word, words[i]);
+    return fmaxf(fmaxf(unpack(word, 0), unpack(word, kWordElements - 1)), -infinity());
+  }
+
+  /// The smallest value, or NaN if there is one.
+  float bottom_or_nan() const {
+    u32 word = words[0];
+#pragma unroll
+    for (u32 i = 1; i < kWords; ++i) word = ptx::packed_min_or_nan<kDtype>(word, words[i]);
+    return float_of(ptx::packed_min_or_nan<Dtype::f32>(bits_of(unpack(word, 0)),
+                                                       bits_of(unpack(word, kWordElements - 1))));
+  }
+};
+
+using Octet = Piece<8>;
+using Vector = Piece<16 / kElementBytes>;
+
+/// One lane's share of a tile: every 32nd piece, so that a warp's loads are contiguous.
+template <class Piece>
+struct Share {
+  static constexpr u32 kTokens = kTileTokens / warp::kLanes;
+  static constexpr u32 kPieces = kTokens / Piece::kTokens;
+  Piece pieces[kPieces];
+
+  float operator[](u32 i) const { return pieces[i / Piece::kTokens][i % Piece::kTokens]; }
+
+  static u32 first_token(u32 tile, u32 piece) {
+    return tile * kTileTokens + (piece * warp::kLanes + warp::lane()) * Piece::kTokens;
+  }
+
+  static u32 token(u32 tile, u32 i) {
+    return first_token(tile, i / Piece::kTokens) + i % Piece::kTokens;
+  }
+};
+
+/// An Extent says which tokens are in the row:
+///   contains(token)
+///   has_vectors(base, first, end)  whether each piece of [first, end) is aligned, and whole
+///   has_piece(first)               where it has vectors, whether this piece is in the row
+///   kOutside                       the word that the other tokens read as
+template <class Extent>
+class Reader {
+ public:
+  Reader(const char* base, Extent extent) : base_(base), extent_(extent) {}
+
+  /// The token's bits, in the low end of a word.
+  u32 element(u32 token) const {
+    if constexpr (kDtype == Dtype::f32) {
+      return extent_.contains(token) ? __ldg(static_cast<const u32*>(address(token))) : kOutside;
+    } else {
+      return extent_.contains(token) ? __ldg(static_cast<const u16*>(address(token)))
+                                     : kOutside >> 16;
+    }
+  }
+
+  float at(u32 token) const { return unpack(element(token), 0); }
+
+  /// `first` is a multiple of eight.
+  Octet octet(u32 first) const {
+    return extent_.has_vectors(base_, first, first + Octet::kTokens) ? by_vectors<Octet>(first)
+                                                                     : by_elements<Octet>(first);
+  }
+
+  template <class Piece>
+  Share<Piece> tile(u32 tile) const {
+    Share<Piece> share;
+    if (extent_.has_vectors(base_, tile * kTileTokens, (tile + 1) * kTileTokens)) {
+#pragma unroll
+      for (u32 i = 0; i < share.kPieces; ++i)
+        share.pieces[i] = by_vectors<Piece>(share.first_token(tile, i));
+    } else {
+#pragma unroll
+      for (u32 i = 0; i < share.kPieces; ++i)
+        share.pieces[i] = by_elements<Piece>(share.first_token(tile, i));
+    }
+    return share;
+  }
+
+  /// Starts a tile on its way from memory, without holding registers for it.
+  void prefetch_tile(u32 tile) const {
+    constexpr u32 kLineTokens = 128 / kElementBytes;
+    const u32 offset = warp::lane() * kLineTokens;
+    const u32 token = tile * kTileTokens + offset;
+    if (offset < kTileTokens && extent_.contains(token)) ptx::prefetch_to_l2(address(token));
+  }
+
+  const void* address(u32 token) const { return base_ + token * kElementBytes; }
+
+ protected:
+  const Extent& extent() const { return extent_; }
+
+ private:
+  static constexpr u32 kOutside = Extent::kOutside;
+
+  template <class Piece>
+  Piece by_vectors(u32 first) const {
+    Piece piece;
+#pragma unroll
+    for (u32 i = 0; i < Piece::kWords; i += 4) {
+      const uint4 vector =
+          extent_.has_piece(first)
+              ? ptx::load_16_bytes(static_cast<const char*>(address(first)) + i * 4)
+              : uint4{kOutside, kOutside, kOutside, kOutside};
+      piece.words[i] = vector.x;
+      piece.words[i + 1] = vector.y;
+      piece.words[i + 2] = vector.z;
+      piece.words[i + 3] = vector.w;
+    }
+    return piece;
+  }
+
+  template <class Piece>
+  Piece by_elements(u32 first) const {
+    Piece piece;
+#pragma unroll
+    for (u32 i = 0; i < Piece::kWords; ++i) {
+      const u32 token = first + i * kWordElements;
+      piece.words[i] =
+          kWordElements == 1 ? element(token) : element(token) | element(token + 1) << 16;
+    }
+    return piece;
+  }
+
+  const char* base_;
+  Extent extent_;
+};
+
+}  // namespace srt

@@ -1,0 +1,68 @@
+// What the arguments of every operation are made of.
+#pragma once
+
+#include "shared/scalar.hpp"
+
+namespace srt {
+
+/// Bits of a row's status. The public header has the same values.
+constexpr u32 kStatusNan = 1;
+constexpr u32 kStatusEmpty = 2;
+constexpr u32 kStatusBadParameter = 4;
+constexpr u32 kStatusBits = 3;
+
+/// `marks` has a word for each status bit, which is set once any row has raised that bit.
+inline void report_status(u32* statuses, u32* marks, u32 row, u32 status) {
+  if (statuses != nullptr) statuses[row] = status;
+  for (u32 bit = 0; status >> bit != 0; ++bit) {
+    if ((status >> bit & 1) == 0) continue;
+#ifdef __CUDACC_RTC__
+    marks[bit] = 1;
+#else
+    __atomic_store_n(&marks[bit], 1, __ATOMIC_RELAXED);
+#endif
+  }
+}
+
+/// A scalar, or an array of 32-bit or 64-bit elements that takes its place.
+template <class Scalar, class Narrow, class Wide>
+struct Parameter {
+  const void* array;
+  Scalar scalar;
+  bool wide;
+  bool per_row;  ///< False for a scalar, and for an array of one element that serves every row.
+
+  /// A row's element as it lies in memory. Fetching several before decoding any lets the reads
+  /// overlap.
+  struct Raw {
+    Narrow narrow;
+    Wide wide;
+  };
+
+  [[nodiscard]] Raw fetch(u32 row) const {
+    const u32 i = per_row ? row : 0;
+    return {array != nullptr && !wide ? static_cast<const Narrow*>(array)[i] : Narrow{},
+            array != nullptr && wide ? static_cast<const Wide*>(array)[i] : Wide{}};
+  }
+
+  [[nodiscard]] Scalar decode(Raw raw) const {
+    if (array == nullptr) return scalar;
+    return wide ? static_cast<Scalar>(raw.wide) : static_cast<Scalar>(raw.narrow);
+  }
+
+  [[nodiscard]] Scalar at(u32 row) const { return decode(fetch(row)); }
+};
+
+using RealParameter = Parameter<float, float, double>;
+using IntegerParameter = Parameter<i64, i32, i64>;
+
+/// Sets an element of an array of int64, or else of int32.
+inline void write_id(void* ids, bool wide, u64 at, i64 id) {
+  if (wide) {
+    static_cast<i64*>(ids)[at] = id;
+  } else {
+    static_cast<i32*>(ids)[at] = static_cast<i32>(id);
+  }
+}
+
+}  // namespace srt

@@ -1,0 +1,39 @@
+// The sizes that the `topk` kernel and its launcher must agree on.
+#pragma once
+
+#include "shared/layout.hpp"
+
+namespace srt {
+
+constexpr u32 kMaxSelected = 8192;
+
+/// A row up to this long goes into shared memory whole.
+constexpr u32 kShortRow = 8192;
+
+/// The tokens that a block reads between two barriers: a tile for each warp.
+constexpr u32 kRoundTokens = kWarps * kTileTokens;
+
+constexpr u32 kKeyBins = 2048;
+
+enum class Sort : u32 { none, ascending, value };
+
+struct TopKShape {
+  u32 vocab;
+  u32 k;
+  int arch;
+
+  /// How many candidates fit in shared memory. The more there is over k, the more rarely a guessed
+  /// floor fails.
+  [[nodiscard]] constexpr u32 candidates() const {
+    if (vocab <= kShortRow) return kShortRow;
+    const bool roomy = arch == 80 || (arch >= 90 && arch < 120);  // The others allow 99 KiB.
+    return clamped(divide_up(5 * k, kThreads) * kThreads, kShortRow, (roomy ? 28 : 20) * kThreads);
+  }
+
+  [[nodiscard]] constexpr u32 shared_bytes() const {
+    constexpr u32 kFixed = 2 * 1024;
+    return candidates() * 8 + greater(kKeyBins * 4, k * 2) + kFixed;
+  }
+};
+
+}  // namespace srt

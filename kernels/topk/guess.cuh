@@ -1,0 +1,79 @@
+// Guessing a floor from a sample of a long row. Only speed rests on the guess.
+#pragma once
+
+#include "topk/search.cuh"
+#include "topk/window.cuh"
+
+namespace srt {
+
+/// Each thread looks at a few quads, far apart, and keeps the best key of each of their four
+/// places. Every block of a cluster takes the same sample, and so makes the same guess.
+class Sample {
+ public:
+  explicit Sample(const Window& window) : keys_{} {
+    constexpr u32 kAtOnce = 4;
+    const u32 length = window.length();
+    // One score in 32, thinning to one in 128 on long rows.
+    const u32 each = greater(lesser(divide_up(length, 1U << 16), 4U), divide_up(length, 1U << 18));
+    share_ = __fdividef(each * kThreads * Quad::kTokens, length);
+
+    // A quad from each of equal strata, at a hashed place, so that no period of the row is in step.
+    const u32 first = divide_up(window.token_of(0), Quad::kTokens);
+    const u32 quads = window.token_of(length) / Quad::kTokens - first;
+    const u32 pitch = __float2uint_rz(__fdividef(quads - 1, each * kThreads) * kUnit);
+#pragma unroll 1
+    for (u32 done = 0; done < each; done += kAtOnce) {
+      u32 tokens[kAtOnce];
+      Quad seen[kAtOnce];
+#pragma unroll
+      for (u32 i = 0; i < kAtOnce; ++i) {
+        const u32 stratum = lesser(done + i, each - 1) * kThreads + threadIdx.x;
+        const u32 place = stratum * pitch / kUnit + __umulhi(hash(stratum), pitch / kUnit);
+        tokens[i] = (first + place) * Quad::kTokens;
+        if (done + i < each) seen[i] = window.quad(tokens[i]);
+      }
+#pragma unroll
+      for (u32 i = 0; i < kAtOnce; ++i) {
+        if (done + i == each) break;
+#pragma unroll
+        for (u32 j = 0; j < Quad::kTokens; ++j)
+          keys_[j] = greater(keys_[j], key_of_ordinal(ordinal_with_nan_last(seen[i][j]),
+                                                      window.index_of(tokens[i]) + j));
+      }
+    }
+  }
+
+  /// A floor that k scores probably reach, and probably no more than the list holds.
+  Key floor() const {
+    // The square root of a Poisson count has deviation 1/2, or 1 if the quads count as one score
+    // each. The margin is three of the latter, or half the way to a full list.
+    const float needed = ptx::sqrt_approximate(share_ * kSelected);
+    const float root =
+        fminf(needed + 3, (needed + ptx::sqrt_approximate(share_ * kCandidates)) / 2);
+    const u32 count = lesser(__float2uint_ru(root * root), kThreads * Quad::kTokens);
+
+    u32 top = 0;
+#pragma unroll
+    for (const Key key : keys_) top = greater(top, ordinal_of(key));
+    const auto for_each_score = [&](auto visit) {
+#pragma unroll
+      for (const Key key : keys_) visit(ordinal_of(key), index_of(key));
+    };
+    return find_floor<Scope::block>(for_each_score, likely_range(0, top), kLastIndex,
+                                    {count, count / 8});
+  }
+
+ private:
+  /// The pitch of the strata is in quads, with this as its fixed-point 1.
+  static constexpr u32 kUnit = 1024;
+
+  static u32 hash(u32 x) {
+    x *= 0x9e3779b1U;
+    return (x ^ x >> 15) * 0x85ebca6bU;
+  }
+
+  Key keys_[Quad::kTokens];
+  float share_;  ///< Of the row's scores, in the sample.
+};
+
+}  // namespace srt

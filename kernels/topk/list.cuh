@@ -1,0 +1,137 @@
+// Making the list of candidates, in a cluster's first block.
+#pragma once
+
+#include "topk/collect.cuh"
+#include "topk/guess.cuh"
+
+namespace srt {
+
+struct List {
+  u32 size;
+  u32 floor;    ///< No ordinal is below it.
+  u32 own_top;  ///< The largest ordinal that this thread wrote.
+  bool whole;   ///< It is the whole window, so a slot is an index.
+
+  /// Calls visit(ordinal, slot) for each of the thread's slots. The list ends in up to three NaNs,
+  /// which rank after every real score.
+  template <class Visit>
+  void for_each_score(Visit visit) const {
+#pragma unroll 2
+    for (u32 slot = threadIdx.x * 4; slot < size; slot += kThreads * 4) {
+      const uint4 four = four_from(slot);
+      visit(four.x, slot);
+      visit(four.y, slot + 1);
+      visit(four.z, slot + 2);
+      visit(four.w, slot + 3);
+    }
+  }
+
+  static uint4 four_from(u32 slot) {
+    return *reinterpret_cast<const uint4*>(shared().list.scores + slot);
+  }
+
+  u32 index_in(u32 slot, const Window& window) const {
+    return whole ? slot : window.index_of(shared().list.tokens[slot]);
+  }
+};
+
+inline List list_short_row(const Window& window) {
+  constexpr u32 kEach = kShortRow / kThreads;
+  float values[kEach];
+#pragma unroll
+  for (u32 i = 0; i < kEach; ++i)
+    values[i] = window.at(window.token_of(i * kThreads + threadIdx.x));
+  u32 top = 0;
+#pragma unroll
+  for (u32 i = 0; i < kEach; ++i) {
+    const u32 ordinal = ordinal_with_nan_last(values[i]);
+    shared().list.scores[i * kThreads + threadIdx.x] = ordinal;
+    top = greater(top, ordinal);
+  }
+  return {window.length(), 0, top, true};
+}
+
+namespace detail {
+
+/// Lane r has the number of candidates in block r, and the other lanes have 0.
+inline u32 share_sizes(u32 own) {
+  if (threadIdx.x == 0) shared().listed = own;
+  cluster::sync();
+  return warp::lane() < cluster::size() ? cluster::peer(shared().listed, warp::lane()) : 0;
+}
+
+/// Puts the other blocks' candidates after this one's, and turns all into ordinals. Returns the
+/// thread's largest. An equal team of threads reads each block.
+inline u32 join_lists(u32 sizes) {
+  constexpr u32 kAtOnce = 4;
+  Slots& list = shared().list;
+  const u32 team = kThreads >> cluster::shift();
+  const u32 from = warp::uniform(threadIdx.x * cluster::size() / kThreads);
+  const u32 size = __shfl_sync(warp::kAll, sizes, from);
+  const u32 offset = warp::sum(warp::lane() < from ? sizes : 0);
+  const u32 total = warp::sum(sizes);
+  if (threadIdx.x < -total % 4) list.scores[total + threadIdx.x] = 0;
+  const Slots& source = cluster::peer(list, from);
+  u32 top = 0;
+#pragma unroll 1
+  for (u32 first = threadIdx.x & (team - 1); first < size; first += kAtOnce * team) {
+    u32 words[kAtOnce];
+    u32 tokens[kAtOnce];
+#pragma unroll
+    for (u32 i = 0; i < kAtOnce; ++i) {
+      if (first + i * team >= size) break;
+      words[i] = source.scores[first + i * team];
+      tokens[i] = source.tokens[first + i * team];
+    }
+#pragma unroll
+    for (u32 i = 0; i < kAtOnce; ++i) {
+      if (first + i * team >= size) break;
+      const u32 ordinal =
+          ordinal_with_nan_last(unpack(words[i] >> tokens[i] % kWordElements * 16, 0));
+      list.scores[offset + first + i * team] = ordinal;
+      list.tokens[offset + first + i * team] = tokens[i];
+      top = greater(top, ordinal);
+    }
+  }
+  return top;
+}
+
+/// What the cluster has listed.
+struct Harvest {
+  Key floor;
+  u32 sizes;  ///< As `share_sizes` gives them.
+};
+
+/// Starts over after `reached` scores reached a guess, with a floor from histograms of the whole
+/// row. Kept out of line so that its registers cause no spills on the usual path.
+__noinline__ Harvest collect_exactly(Window window, Key guess, u32 reached) {
+  const bool too_few = reached < kSelected;
+  const auto for_each_score = [&](auto visit) {
+    window.for_each_score([&](u32 ordinal, u32 index) {
+      if ((key_of_ordinal(ordinal, index) < guess) == too_few) visit(ordinal, index);
+    });
+  };
+  const u32 top = ordinal_of(infinity());
+  const Key floor = find_floor<Scope::cluster>(
+      for_each_score,
+      too_few ? range_below(ordinal_of(guess)) : Range{top, top - ordinal_of(guess)},
+      window.length() - 1, {too_few ? kSelected - reached : kSelected, kCandidates - kSelected});
+  return {floor, share_sizes(Collector(window).collect(floor))};
+}
+
+}  // namespace detail
+
+/// For every block of the cluster; only the first gets the list.
+inline List list_long_row(const Window& window) {
+  const Sample sample(window);
+  Collector collector(window);
+  const Key guess = sample.floor();
+  detail::Harvest harvest{guess, detail::share_sizes(collector.collect(guess))};
+  const u32 reached = warp::sum(harvest.sizes);
+  if (reached < kSelected || reached > kCandidates)
+    harvest = detail::collect_exactly(window, guess, reached);
+  return {warp::sum(harvest.sizes), ordinal_of(harvest.floor),
+          cluster::rank() == 0 ? detail::join_lists(harvest.sizes) : 0, false};
+}
+
+}  // namespace srt

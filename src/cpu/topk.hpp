@@ -1,0 +1,11 @@
+// The `topk` operation on host memory.
+#pragma once
+
+#include "shared/topk_params.hpp"
+#include "spec/spec.hpp"
+
+namespace srt::cpu {
+
+void topk(const Spec& spec, const TopKParams& params);
+
+}  // namespace srt::cpu

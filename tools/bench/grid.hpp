@@ -1,0 +1,37 @@
+// Which cells to time, and the two operations' ways of timing them.
+#pragma once
+
+#include <algorithm>
+
+#include "tools/bench/report.hpp"
+
+namespace srt::bench {
+
+/// An empty list stands for the operation's own.
+struct Grid {
+  std::vector<std::string> work;
+  std::vector<std::string> dtypes;
+  std::vector<std::int64_t> vocabs;
+  std::vector<std::int64_t> batches;
+  std::vector<std::int64_t> ks;  ///< For selection.
+  std::string logits;            ///< A recording, for sampling.
+  std::int64_t blocks_per_row = 0;
+  bool kernels_only = false;
+
+  template <class AnyWork>
+  [[nodiscard]] std::vector<AnyWork> chosen(std::vector<AnyWork> all) const {
+    if (!work.empty())
+      std::erase_if(all, [&](const auto& one) { return std::ranges::count(work, one.name) == 0; });
+    return all;
+  }
+};
+
+template <class T>
+void fill_in(std::vector<T>& given, std::initializer_list<T> usual) {
+  if (given.empty()) given.assign(usual.begin(), usual.end());
+}
+
+std::vector<Result> time_sampling(Grid grid, const driver::Device& device, const Timer& timer);
+std::vector<Result> time_selection(Grid grid, const Timer& timer);
+
+}  // namespace srt::bench
