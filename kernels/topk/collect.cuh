@@ -93,7 +93,8 @@ inline u32 in_token_order(u32 mask) {
 }
 
 /// Lists the tokens of `mask`, counted from `first`. Their scores follow from the cache, which
-/// costs less than picking them out of registers. A 16-bit score comes in its aligned word.
+/// costs less than picking them out of registers. A 16-bit score comes in its aligned word,
+/// whose other half may lie just before the window, and is dropped.
 inline void append(const Window& window, u32 first, u32 mask, u32 first_slot) {
   for_each_bit(mask, first_slot, [&](u32 bit, u32 slot) {
     const u32 token = first + bit;
@@ -134,6 +135,7 @@ class Collector {
       size += sums.total;
     }
     ptx::wait_for_copies();
+    __syncthreads();
     return size;
   }
 

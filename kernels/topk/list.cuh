@@ -53,54 +53,61 @@ inline List list_short_row(const Window& window) {
 
 namespace detail {
 
-/// Lane r has the number of candidates in block r, and the other lanes have 0.
-inline u32 share_sizes(u32 own) {
-  if (threadIdx.x == 0) shared().listed = own;
-  cluster::sync();
-  return warp::lane() < cluster::size() ? cluster::peer(shared().listed, warp::lane()) : 0;
-}
-
-/// Puts the other blocks' candidates after this one's, and turns all into ordinals. Returns the
-/// thread's largest. An equal team of threads reads each block.
-inline u32 join_lists(u32 sizes) {
-  constexpr u32 kAtOnce = 4;
-  Slots& list = shared().list;
-  const u32 team = kThreads >> cluster::shift();
-  const u32 from = warp::uniform(threadIdx.x * cluster::size() / kThreads);
-  const u32 size = __shfl_sync(warp::kAll, sizes, from);
-  const u32 offset = warp::sum(warp::lane() < from ? sizes : 0);
-  const u32 total = warp::sum(sizes);
-  if (threadIdx.x < -total % 4) list.scores[total + threadIdx.x] = 0;
-  const Slots& source = cluster::peer(list, from);
-  u32 top = 0;
-#pragma unroll 1
-  for (u32 first = threadIdx.x & (team - 1); first < size; first += kAtOnce * team) {
-    u32 words[kAtOnce];
-    u32 tokens[kAtOnce];
-#pragma unroll
-    for (u32 i = 0; i < kAtOnce; ++i) {
-      if (first + i * team >= size) break;
-      words[i] = source.scores[first + i * team];
-      tokens[i] = source.tokens[first + i * team];
-    }
-#pragma unroll
-    for (u32 i = 0; i < kAtOnce; ++i) {
-      if (first + i * team >= size) break;
-      const u32 ordinal =
-          ordinal_with_nan_last(unpack(words[i] >> tokens[i] % kWordElements * 16, 0));
-      list.scores[offset + first + i * team] = ordinal;
-      list.tokens[offset + first + i * team] = tokens[i];
-      top = greater(top, ordinal);
-    }
-  }
-  return top;
-}
-
 /// What the cluster has listed.
 struct Harvest {
   Key floor;
-  u32 sizes;  ///< As `share_sizes` gives them.
+  u32 sizes;    ///< Lane r has the number of candidates in block r, and the other lanes have 0.
+  u32 own_top;  ///< The largest ordinal that this thread wrote.
 };
+
+/// Each block lists its own candidates, as ordinals, and learns how many the others have.
+inline Harvest harvest(Collector& collector, Key floor) {
+  Storage& s = shared();
+  const u32 size = collector.collect(floor);
+  u32 top = 0;
+#pragma unroll 4
+  for (u32 slot = threadIdx.x; slot < (size <= kCandidates ? size : 0); slot += kThreads) {
+    const u32 word = s.list.scores[slot] >> s.list.tokens[slot] % kWordElements * 16;
+    top = greater(top, s.list.scores[slot] = ordinal_with_nan_last(unpack(word, 0)));
+  }
+  if (threadIdx.x == 0) s.listed = size;
+  cluster::sync();
+  return {floor, warp::lane() < cluster::size() ? cluster::peer(s.listed, warp::lane()) : 0, top};
+}
+
+/// Puts the other blocks' candidates after this one's. An equal team of threads reads each block.
+inline List join_lists(const Harvest& harvest) {
+  constexpr u32 kAtOnce = 4;
+  Slots& list = shared().list;
+  List joined{warp::sum(harvest.sizes), ordinal_of(harvest.floor), harvest.own_top, false};
+  if (threadIdx.x < -joined.size % 4) list.scores[joined.size + threadIdx.x] = 0;
+  const u32 team = kThreads >> cluster::shift();
+  const u32 from = warp::uniform(threadIdx.x * cluster::size() / kThreads);
+  if (from == 0) return joined;
+
+  const u32 size = __shfl_sync(warp::kAll, harvest.sizes, from);
+  const u32 offset = warp::sum(warp::lane() < from ? harvest.sizes : 0);
+  const Slots& source = cluster::peer(list, from);
+#pragma unroll 1
+  for (u32 first = threadIdx.x & (team - 1); first < size; first += kAtOnce * team) {
+    u32 ordinals[kAtOnce];
+    u32 tokens[kAtOnce];
+#pragma unroll
+    for (u32 i = 0; i < kAtOnce; ++i) {
+      const u32 slot = lesser(first + i * team, size - 1);
+      ordinals[i] = source.scores[slot];
+      tokens[i] = source.tokens[slot];
+    }
+#pragma unroll
+    for (u32 i = 0; i < kAtOnce; ++i) {
+      joined.own_top = greater(joined.own_top, ordinals[i]);
+      if (first + i * team >= size) continue;
+      list.scores[offset + first + i * team] = ordinals[i];
+      list.tokens[offset + first + i * team] = tokens[i];
+    }
+  }
+  return joined;
+}
 
 /// Starts over after `reached` scores reached a guess, with a floor from histograms of the whole
 /// row. Kept out of line so that its registers cause no spills on the usual path.
@@ -116,7 +123,8 @@ __noinline__ Harvest collect_exactly(Window window, Key guess, u32 reached) {
       for_each_score,
       too_few ? range_below(ordinal_of(guess)) : Range{top, top - ordinal_of(guess)},
       window.length() - 1, {too_few ? kSelected - reached : kSelected, kCandidates - kSelected});
-  return {floor, share_sizes(Collector(window).collect(floor))};
+  Collector collector(window);
+  return harvest(collector, floor);
 }
 
 }  // namespace detail
@@ -125,13 +133,11 @@ __noinline__ Harvest collect_exactly(Window window, Key guess, u32 reached) {
 inline List list_long_row(const Window& window) {
   const Sample sample(window);
   Collector collector(window);
-  const Key guess = sample.floor();
-  detail::Harvest harvest{guess, detail::share_sizes(collector.collect(guess))};
+  detail::Harvest harvest = detail::harvest(collector, sample.floor());
   const u32 reached = warp::sum(harvest.sizes);
   if (reached < kSelected || reached > kCandidates)
-    harvest = detail::collect_exactly(window, guess, reached);
-  return {warp::sum(harvest.sizes), ordinal_of(harvest.floor),
-          cluster::rank() == 0 ? detail::join_lists(harvest.sizes) : 0, false};
+    harvest = detail::collect_exactly(window, harvest.floor, reached);
+  return cluster::rank() == 0 ? detail::join_lists(harvest) : List{};
 }
 
 }  // namespace srt

@@ -12,17 +12,21 @@ namespace {
 
 constexpr u32 kLargeTopK = 1024;
 
-u32 bucket_of(std::int64_t k, std::int64_t vocab, const Chain& chain) {
-  if (k == 0 || k >= vocab || !chain.has(Stage::top_k)) return 0;
-  return k <= kSmallTopK ? kSmallTopK : kLargeTopK;
-}
-
 u32 checked_vocab(std::int64_t vocab) {
   if (vocab < 1 || vocab > kMaxVocab) reject("vocab", vocab, "from 1 to 4194304");
   return static_cast<u32>(vocab);
 }
 
 }  // namespace
+
+u32 top_k_bucket(std::int64_t k, std::int64_t vocab) {
+  if (k <= 0 || k >= vocab) return 0;
+  return k <= kSmallTopK ? kSmallTopK : kLargeTopK;
+}
+
+u32 topk_capacity(std::int64_t vocab) {
+  return checked_vocab(vocab) <= kShortRow ? kShortRow : kMaxVocab;
+}
 
 Spec sample_spec(Dtype dtype, std::int64_t vocab, std::int64_t k, bool deterministic, bool all_ties,
                  std::string_view chain) {
@@ -31,7 +35,7 @@ Spec sample_spec(Dtype dtype, std::int64_t vocab, std::int64_t k, bool determini
   const bool cuts_ties = parsed.has(Stage::top_k) || parsed.has(Stage::top_p);
   return {.dtype = dtype,
           .vocab = checked_vocab(vocab),
-          .k = bucket_of(k, vocab, parsed),
+          .k = parsed.has(Stage::top_k) ? top_k_bucket(k, vocab) : 0,
           .deterministic = deterministic,
           .all_ties = all_ties && cuts_ties,
           .chain = parsed};
@@ -45,7 +49,7 @@ Spec topk_spec(Dtype dtype, std::int64_t vocab, std::int64_t k, bool determinist
   }
   return {.op = Op::topk,
           .dtype = dtype,
-          .vocab = checked_vocab(vocab) <= kShortRow ? kShortRow : kMaxVocab,
+          .vocab = topk_capacity(vocab),
           .k = static_cast<u32>(k),
           .deterministic = deterministic,
           .sort = deterministic && sort == Sort::none ? Sort::ascending : sort};

@@ -28,6 +28,10 @@ struct Spec {
   [[nodiscard]] Shape shape() const { return {vocab, k}; }
 };
 
+/// What a sampler's k and a selector's vocab are rounded to.
+u32 top_k_bucket(std::int64_t k, std::int64_t vocab);
+u32 topk_capacity(std::int64_t vocab);
+
 /// Checks the fields, and rounds k to its bucket.
 Spec sample_spec(Dtype dtype, std::int64_t vocab, std::int64_t k, bool deterministic, bool all_ties,
                  std::string_view chain);
