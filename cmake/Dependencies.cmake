@@ -37,7 +37,7 @@ endif()
 
 # Only two headers are needed to build; the driver and NVRTC are opened at run time.
 # scripts/setup puts NVIDIA's packages in .deps when there is no toolkit.
-find_path(SAMPLING_RT_CUDA_INCLUDE nvrtc.h PATH_SUFFIXES include
+find_path(SAMPLING_RT_CUDA_INCLUDE nvrtc.h PATH_SUFFIXES include nvidia/cu13/include
   HINTS ${CUDAToolkit_ROOT} ENV CUDAToolkit_ROOT ENV CUDA_HOME ENV CUDA_PATH
   PATHS /usr/local/cuda ${PROJECT_SOURCE_DIR}/.deps/nvidia/cu13)
 if(NOT SAMPLING_RT_CUDA_INCLUDE OR NOT EXISTS ${SAMPLING_RT_CUDA_INCLUDE}/cuda.h)
@@ -45,9 +45,12 @@ if(NOT SAMPLING_RT_CUDA_INCLUDE OR NOT EXISTS ${SAMPLING_RT_CUDA_INCLUDE}/cuda.h
                       "Run scripts/setup, or set CUDAToolkit_ROOT.")
 endif()
 
-# The last place where the library looks for NVRTC: beside the headers it was built with.
-find_path(SAMPLING_RT_NVRTC_FOLDER NAMES libnvrtc.so.13 libnvrtc.so.12 NO_DEFAULT_PATH
-  PATHS ${SAMPLING_RT_CUDA_INCLUDE}/.. PATH_SUFFIXES lib64 lib)
+# The last place where the library looks for NVRTC: beside the headers it was built with. A wheel's
+# may be in a temporary folder, which anyone could fill later.
+if(NOT SKBUILD)
+  find_path(SAMPLING_RT_NVRTC_FOLDER NAMES libnvrtc.so.13 libnvrtc.so.12 NO_DEFAULT_PATH
+    PATHS ${SAMPLING_RT_CUDA_INCLUDE}/.. PATH_SUFFIXES lib64 lib)
+endif()
 if(NOT SAMPLING_RT_NVRTC_FOLDER)
   set(SAMPLING_RT_NVRTC_FOLDER /usr/local/cuda/lib64)
 endif()

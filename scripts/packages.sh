@@ -23,3 +23,15 @@ pip_install() {
   fi
   .deps/venv/bin/pip install --quiet --disable-pip-version-check "$@"
 }
+
+# Prints the path of a Python that has the packages of the tests: python3, or else that of .deps/venv.
+python_for_tests() {
+  local python=python3 names
+  names=$(grep -o '^[a-z-]*' tests/python/requirements.txt)
+  if ! python3 -c 'import importlib.metadata as m, sys; list(map(m.version, sys.argv[1:]))' $names 2>/dev/null; then
+    pip_install -r tests/python/requirements.txt >&2 || return
+    python=.deps/venv/bin/python
+  fi
+  [[ -f $($python -c 'import sysconfig; print(sysconfig.get_path("include"))')/Python.h ]] || install_packages python3-dev >&2
+  $python -c 'import sys; print(sys.executable)'
+}

@@ -9,6 +9,10 @@ add_executable(sampling_rt_tests ${test_sources})
 target_link_libraries(sampling_rt_tests PRIVATE srt_tools Catch2::Catch2)
 add_dependencies(sampling_rt_tests sampling-rt)
 
+# These take far longer to optimize than to run.
+file(GLOB unoptimized api/*.cpp cache/*.cpp jit/*.cpp spec/*.cpp tools/*.cpp support/main.cpp)
+set_source_files_properties(${unoptimized} PROPERTIES COMPILE_OPTIONS -O0)
+
 # Tests that run kernels share a cache; those that test the cache make their own.
 set(properties TIMEOUT 600 ENVIRONMENT SAMPLING_RT_CACHE_DIR=${PROJECT_BINARY_DIR}/test-cache)
 catch_discover_tests(sampling_rt_tests TEST_SPEC "~[gpu]~[.]" WORKING_DIRECTORY ${PROJECT_SOURCE_DIR}
@@ -33,4 +37,11 @@ if(SAMPLING_RT_TOOLS AND NOT SAMPLING_RT_SANITIZE)
   srt_script_test("gpu: a moved read-only cache serves without NVRTC" scripts/fleet.sh cuda)
   srt_script_test("gpu: memcheck is clean" scripts/sanitize.sh memcheck)
   srt_script_test("gpu: racecheck is clean" scripts/sanitize.sh racecheck)
+endif()
+
+if(SAMPLING_RT_PYTHON)
+  srt_script_test("the Python tests pass" scripts/python.sh ${Python_EXECUTABLE} cpu)
+  srt_script_test("gpu: the Python tests pass" scripts/python.sh ${Python_EXECUTABLE} cuda)
+  set_property(TEST "the Python tests pass" PROPERTY RESOURCE_LOCK)
+  set_property(TEST "the Python tests pass" PROPERTY COST 1000)  # The longest starts first.
 endif()

@@ -52,6 +52,7 @@ std::vector<Job> jobs_for(const std::vector<Wanted>& wanted, const std::vector<i
         job.report["spec"] = to_json(job.spec.emplace(spec_from_json(one.spec)));
       } catch (const Error& error) {
         job.fail_with(error);
+        job.report["invalid"] = true;
       }
       if (seen.insert(one_line(job.report)).second) jobs.push_back(std::move(job));
       if (jobs.size() > kMostModules)

@@ -1,0 +1,36 @@
+"""Turns an LLM's logits into tokens on NVIDIA GPUs, in one launch.
+
+The functions take torch, CuPy or NumPy arrays without copying them, and return the same kind on the
+same device. On a GPU they run on the current stream and do not wait. Host arrays run on the CPU.
+
+>>> import numpy as np
+>>> import sampling_rt
+>>> logits = np.array([[0.0, 3.0, 1.0], [2.0, 0.0, 1.0]], dtype=np.float32)
+>>> sampling_rt.sample(logits, temperature=0).tolist()
+[1, 0]
+"""
+
+from ._audit import AuditReport, audit
+from ._core import ROW_BAD_PARAMETER, ROW_EMPTY, ROW_NAN, VERSION, Error
+from ._runtime import Stats, configure, describe_system, prewarm, stats
+from ._sample import row_seed, sample
+from ._topk import topk
+
+__version__ = VERSION
+
+__all__ = [
+    "ROW_BAD_PARAMETER",
+    "ROW_EMPTY",
+    "ROW_NAN",
+    "AuditReport",
+    "Error",
+    "Stats",
+    "audit",
+    "configure",
+    "describe_system",
+    "prewarm",
+    "row_seed",
+    "sample",
+    "stats",
+    "topk",
+]

@@ -1,0 +1,101 @@
+// sampling_rt._core. Its types are in _core.pyi.
+#include <nanobind/stl/string.h>
+
+#include "arguments.hpp"
+#include "common/error.hpp"
+#include "operations.hpp"
+#include "ops/kernel.hpp"
+#include "runtime.hpp"
+
+namespace srt::python {
+namespace {
+
+/// Messages may quote paths, which need not be UTF-8.
+void raise(int result, const std::string& message, void* error_type) {
+  const nb::object text =
+      nb::steal(PyUnicode_DecodeUTF8(message.data(), std::ssize(message), "backslashreplace"));
+  PyErr_SetObject(result == SAMPLING_RT_INVALID_ARGUMENT ? PyExc_ValueError
+                  : result == SAMPLING_RT_OUT_OF_MEMORY  ? PyExc_MemoryError
+                                                         : static_cast<PyObject*>(error_type),
+                  text.ptr());
+}
+
+void translate(const std::exception_ptr& thrown, void* error_type) {
+  try {
+    std::rethrow_exception(thrown);
+  } catch (const sampling_rt::Error& error) {
+    raise(error.code(), error.what(), error_type);
+  } catch (const Error& error) {
+    raise(static_cast<int>(error.fault()), error.what(), error_type);
+  }
+}
+
+nb::dict stats() {
+  const sampling_rt::Stats counted = runtime().stats();
+  nb::dict fields;
+  fields["built"] = counted.built;
+  fields["reused"] = counted.reused_from_memory + counted.reused_from_disk;
+  fields["reused_from_memory"] = counted.reused_from_memory;
+  fields["reused_from_disk"] = counted.reused_from_disk;
+  fields["failed"] = counted.failed;
+  fields["damaged"] = counted.damaged;
+  fields["compile_seconds"] = counted.compile_seconds;
+  fields["row_status"] = counted.row_status;
+  return fields;
+}
+
+std::string prewarm(const nb::dict& keywords) {
+  const Arguments given(keywords);
+  sampling_rt::ManifestArgs args;
+  args.manifest = given.text("manifest");
+  args.archs = given.text("arch");
+  const std::int64_t jobs = given.integer("jobs").value_or(0);
+  args.jobs = static_cast<std::int32_t>(jobs);
+  if (args.jobs != jobs) reject("jobs", jobs, "from 0 to 1024");
+  args.check = given.flag("check").value_or(false) ? 1 : 0;
+  sampling_rt::Runtime& owner = runtime();
+  const nb::gil_scoped_release released;
+  return owner.prewarm(args).json;
+}
+
+std::string describe_system() {
+  const sampling_rt::Runtime& owner = runtime();
+  const nb::gil_scoped_release released;
+  return owner.describe_system();
+}
+
+void define(nb::module_& module) {
+  // The functions that Python hands over are kept, and with them this module.
+  nb::set_leak_warnings(false);
+  PyObject* error_type = PyErr_NewExceptionWithDoc(
+      "sampling_rt.Error", "A failure of the driver, the compiler or the cache.",
+      PyExc_RuntimeError, nullptr);
+  module.attr("Error") = nb::handle(error_type);
+  nb::register_exception_translator(translate, error_type);
+
+  module.attr("VERSION") = sampling_rt_version();
+  module.attr("DEVICE_CPU") = int{SAMPLING_RT_DEVICE_CPU};
+  module.attr("ROW_NAN") = int{SAMPLING_RT_ROW_NAN};
+  module.attr("ROW_EMPTY") = int{SAMPLING_RT_ROW_EMPTY};
+  module.attr("ROW_BAD_PARAMETER") = int{SAMPLING_RT_ROW_BAD_PARAMETER};
+  module.attr("MOST_OUTPUTS") = ops::kMostOutputs;
+  module.attr("MOST_SELECTED") = kMaxSelected;
+
+  module.def("set_exporter", set_exporter);
+  module.def("set_default_options", set_default_options);
+  module.def("configure", configure);
+  module.def("stats", stats);
+  module.def("prewarm", prewarm);
+  module.def("describe_system", describe_system);
+  module.def("row_seed", [](nb::handle seed, nb::handle row) {
+    return sampling_rt_row_seed(bits_from("seed", seed), bits_from("row", row));
+  });
+  module.def("sample", sample);
+  module.def("topk", topk);
+  module.def("audit", audit);
+}
+
+}  // namespace
+}  // namespace srt::python
+
+NB_MODULE(_core, module) { srt::python::define(module); }

@@ -1,0 +1,102 @@
+"""examples/generate.py, as separate processes."""
+
+import json
+import socket
+
+import pytest
+from huggingface_hub import hf_hub_download
+from support import ROOT, run_python
+
+EXAMPLE = ROOT / "examples/generate.py"
+TOP_K = 50
+
+# Runs the example as one rank. A CPU needs no module, so there the rank asks for one itself.
+RANK = """
+import os, runpy, sys, sampling_rt
+if "--device=cpu" in sys.argv:
+    sampling_rt.prewarm(op="topk", dtype="f32", vocab=9, k=2, arch="sm_90")
+if os.environ["RANK"] == os.environ["GREEDY_RANK"]:
+    sampling_rt.sample = lambda logits, **options: logits.argmax(-1)
+runpy.run_path(os.environ["EXAMPLE"], run_name="__main__")
+"""
+
+
+def real_model():
+    for name in ("HuggingFaceTB/SmolLM2-135M-Instruct", "distilbert/distilgpt2"):
+        try:
+            hf_hub_download(name, "model.safetensors")
+            return name
+        except OSError:
+            continue
+    pytest.skip("no model can be downloaded")
+
+
+def test_four_processes_on_one_cache(tmp_path, device):
+    model = real_model() if device == "cpu" else "random"
+
+    def run(*flags):
+        common = [f"--model={model}", f"--device={device}", f"--top-k={TOP_K}", "--audit", "--json"]
+        return json.loads(
+            run_python(EXAMPLE, *common, *flags, SAMPLING_RT_CACHE_DIR=tmp_path).stdout
+        )
+
+    greedy = [run("--temperature=0"), run("--temperature=0", "--per-request")]
+    sampled = [run(), run("--per-request")]
+
+    for result in greedy + sampled:
+        for report in result["audit"].values():
+            assert report["passed"] and report["conclusive"]
+            assert report["violations"] == report["out_of_range"] == 0
+            assert report["allowed_mean"] <= 2 * TOP_K
+        assert result["audit"]["generated"]["draws"] == sum(map(len, result["tokens"])) == 96
+        redrawn = result["audit"]["redrawn"]
+        assert redrawn["replay"] == redrawn["per_row_parameters"] == "passed"
+    assert greedy[0]["audit"]["generated"]["divergences"] == 0
+    report = sampled[0]["audit"]["generated"]
+    assert report["expected_divergences"] > 20
+    assert abs(report["divergences"] - report["expected_divergences"]) < 4 * (96 / 4) ** 0.5
+    assert greedy[0]["texts"] == greedy[1]["texts"] != sampled[0]["texts"] == sampled[1]["texts"]
+    if device == "cuda":
+        assert greedy[0]["stats"]["built"] > 0
+        assert sampled[1]["stats"]["built"] == 0 < sampled[1]["stats"]["reused"]
+
+
+def torchrun(folder, device, ranks, greedy_rank=""):
+    """Returns the exit status, and each rank's standard output and error."""
+    (folder / "rank.py").write_text(RANK)
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        port = probe.getsockname()[1]
+    done = run_python(
+        *["-m", "torch.distributed.run", f"--nproc-per-node={ranks}", "--redirects=3"],
+        *["--master-addr=127.0.0.1", f"--master-port={port}", f"--log-dir={folder / 'logs'}"],
+        *[folder / "rank.py", "--model=random", f"--device={device}", "--audit", "--json"],
+        check=False,
+        EXAMPLE=EXAMPLE,
+        GREEDY_RANK=greedy_rank,
+        SAMPLING_RT_CACHE_DIR=folder / "cache",
+    )
+
+    def logs(name):
+        paths = sorted(folder.glob(f"logs/**/{name}.log"))
+        assert len(paths) == ranks, done.stderr
+        return [path.read_text() for path in paths]
+
+    return done.returncode, logs("stdout"), logs("stderr")
+
+
+def test_ranks_draw_the_same_tokens_and_build_each_module_once(tmp_path, device):
+    ranks = 2 if device == "cpu" else 4
+    status, outputs, errors = torchrun(tmp_path, device, ranks)
+    assert status == 0, errors
+    results = [json.loads(output) for output in outputs]
+    assert all(result["tokens"] == results[0]["tokens"] for result in results)
+    assert sorted(result["stats"]["built"] for result in results) == [0] * (ranks - 1) + [1]
+    assert sum(result["stats"]["reused"] for result in results) == ranks - 1
+
+
+def test_a_rank_that_is_secretly_greedy_fails_in_its_own_log(tmp_path, device):
+    status, _, errors = torchrun(tmp_path, device, 2, greedy_rank=1)
+    assert status != 0
+    assert "FAILED" not in errors[0]
+    assert "rank 1: audit of the generated tokens FAILED" in errors[1]
