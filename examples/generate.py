@@ -5,6 +5,7 @@ Under torchrun every rank draws the same tokens from the same seed, so none has 
 """
 
 import argparse
+import functools
 import inspect
 import json
 import logging
@@ -51,13 +52,49 @@ def load(name: str, prompts: list[str]) -> tuple[Any, Any, dict[str, torch.Tenso
     tokenizer = AutoTokenizer.from_pretrained(name, padding_side="left")
     tokenizer.pad_token = tokenizer.eos_token
     model = AutoModelForCausalLM.from_pretrained(name).float()
-    return model, tokenizer.decode, tokenizer(prompts, padding=True, return_tensors="pt")
+    return (
+        model,
+        functools.partial(tokenizer.decode, skip_special_tokens=True),
+        tokenizer(prompts, padding=True, return_tensors="pt"),
+    )
+
+
+class Grammar:
+    """XGrammar's masks for a batch whose every row is to fit a JSON schema."""
+
+    def __init__(self, name: str, schema: str, batch: int, vocab: int) -> None:
+        import xgrammar
+
+        tokenizer = AutoTokenizer.from_pretrained(name)
+        info = xgrammar.TokenizerInfo.from_huggingface(tokenizer, vocab_size=vocab)
+        grammar = xgrammar.GrammarCompiler(info).compile_json_schema(schema, any_whitespace=False)
+        self.matchers = [xgrammar.GrammarMatcher(grammar) for _ in range(batch)]
+        self.bitmask = xgrammar.allocate_token_bitmask(batch, vocab)
+
+    def masks(self, device: Any) -> torch.Tensor:
+        """A row that has ended keeps its last mask, which allows only the end."""
+        for row, matcher in enumerate(self.matchers):
+            if not matcher.is_terminated():
+                matcher.fill_next_token_bitmask(self.bitmask, row)
+        return self.bitmask.to(device, copy=True)
+
+    def advance(self, tokens: torch.Tensor) -> bool:
+        """Returns whether every row has ended."""
+        for matcher, token in zip(self.matchers, tokens.tolist(), strict=True):
+            if not matcher.is_terminated() and not matcher.accept_token(token):
+                raise RuntimeError(f"token {token} breaks the grammar")
+        return all(matcher.is_terminated() for matcher in self.matchers)
 
 
 def generate(
-    model: Any, inputs: dict[str, torch.Tensor], steps: int, sampling: dict[str, Any], keep: bool
-) -> tuple[torch.Tensor, list[torch.Tensor]]:
-    """Returns steps x batch tokens, and if `keep` the logits that each step drew from."""
+    model: Any,
+    inputs: dict[str, torch.Tensor],
+    steps: int,
+    sampling: dict[str, Any],
+    keep: bool,
+    grammar: Grammar | None,
+) -> tuple[torch.Tensor, list[tuple[torch.Tensor, torch.Tensor | None]]]:
+    """Returns steps x batch tokens, and if `keep` the logits and the masks of each step."""
     ids, mask = inputs["input_ids"].to(model.device), inputs["attention_mask"].to(model.device)
     parameters = inspect.signature(model.forward).parameters
     cache = {"cache" if "cache" in parameters else "past_key_values": DynamicCache()}
@@ -65,9 +102,12 @@ def generate(
     for position in range(steps):
         places = (mask.cumsum(1) - 1).clamp(min=0)[:, -ids.shape[1] :]
         logits = model(ids, attention_mask=mask, position_ids=places, **cache).logits[:, -1]
-        tokens.append(sampling_rt.sample(logits, position=position, **sampling))
+        bitmask = grammar.masks(model.device) if grammar else None
+        tokens.append(sampling_rt.sample(logits, position=position, bitmask=bitmask, **sampling))
         if keep:
-            kept.append(logits.clone())
+            kept.append((logits.clone(), bitmask))
+        if grammar and grammar.advance(tokens[-1]):
+            break
         ids = tokens[-1][:, None]
         mask = torch.cat([mask, torch.ones_like(ids)], dim=1)
     return torch.stack(tokens), kept
@@ -80,11 +120,17 @@ def per_request(filters: dict[str, Any], seed: int, batch: int, device: Any) -> 
     return {**arrays, "seed": torch.tensor(seeds, device=device), "max_top_k": filters["top_k"]}
 
 
-def audit(logits: torch.Tensor, tokens: torch.Tensor, filters: dict[str, Any]) -> dict[str, Any]:
+def audit(
+    steps: list[tuple[torch.Tensor, torch.Tensor | None]],
+    tokens: torch.Tensor,
+    filters: dict[str, Any],
+) -> dict[str, Any]:
     """Judges the tokens that were generated, and then many more from their first logits."""
+    logits, masks = zip(*steps, strict=True)
+    bitmask = None if masks[0] is None else torch.cat(masks)
     reports = {
-        "generated": sampling_rt.audit(logits, tokens, **filters),
-        "redrawn": sampling_rt.audit(logits[:8], draws=1000, **filters),
+        "generated": sampling_rt.audit(torch.cat(logits), tokens, bitmask=bitmask, **filters),
+        "redrawn": sampling_rt.audit(torch.cat(logits)[:8], draws=1000, **filters),
     }
     for name, report in reports.items():
         level, verdict = (logging.INFO, "passed") if report["passed"] else (logging.ERROR, "FAILED")
@@ -103,12 +149,15 @@ def parse_arguments() -> argparse.Namespace:
     add("--top-p", type=float, default=0.9)
     add("--seed", type=int, default=1)
     add("--device", default="cuda" if torch.cuda.is_available() else "cpu")
+    add("--schema", help="a JSON schema for the output to fit; it needs the xgrammar package")
     add("--per-request", action="store_true", help="pass each parameter as an array")
     add("--audit", action="store_true", help="check every token, and exit 1 on a failure")
     add("--json", action="store_true")
     args = parser.parse_args()
     if args.tokens < 1:
         parser.error("--tokens must be at least 1")
+    if args.schema and args.model == "random":
+        parser.error("--schema needs a model with a tokenizer")
     return args
 
 
@@ -127,8 +176,13 @@ def main() -> int:
     sampling = {**filters, "seed": args.seed}
     if args.per_request:
         sampling = per_request(filters, args.seed, len(prompts), model.device)
-    tokens, logits = generate(model, inputs, args.tokens, sampling, keep=args.audit)
-    reports = audit(torch.cat(logits), tokens.flatten(), filters) if args.audit else {}
+    grammar = (
+        Grammar(args.model, args.schema, len(prompts), model.config.vocab_size)
+        if args.schema
+        else None
+    )
+    tokens, steps = generate(model, inputs, args.tokens, sampling, args.audit, grammar)
+    reports = audit(steps, tokens.flatten(), filters) if args.audit else {}
 
     texts = [prompt + decode(row) for prompt, row in zip(prompts, tokens.T.tolist(), strict=True)]
     stats = sampling_rt.stats()

@@ -26,10 +26,10 @@ void select(const TopKParams& params, u32 row, const Window& window, const List&
   if constexpr (Config::kSort == Sort::value) {
     sort_keys(count, [&](u32 place) {
       const Winner winner = chosen_at(place);
-      return key_of_ordinal(winner.ordinal, winner.index);
+      return key_of_ordinal(winner.ordinal, precedence(winner.index));
     });
     write_row(params, row, window, count, [&](u32 place) {
-      return Winner{ordinal_of(s.sorted[place]), index_of(s.sorted[place])};
+      return Winner{ordinal_of(s.sorted[place]), precedence(index_of(s.sorted[place]))};
     });
   } else {
     write_row(params, row, window, count, chosen_at);

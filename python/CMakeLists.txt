@@ -7,7 +7,8 @@ find_package(nanobind CONFIG REQUIRED)
 get_directory_property(project_options COMPILE_OPTIONS)
 set_directory_properties(PROPERTIES COMPILE_OPTIONS "")
 nanobind_add_module(_core STABLE_ABI NOMINSIZE NB_SUPPRESS_WARNINGS NB_DOMAIN sampling_rt
-  src/arguments.cpp src/module.cpp src/runtime.cpp src/sample.cpp src/topk.cpp)
+  src/arguments.cpp src/audit.cpp src/module.cpp src/requests.cpp src/runtime.cpp src/sample.cpp
+  src/topk.cpp src/view.cpp)
 target_compile_options(_core PRIVATE ${project_options})
 target_link_libraries(_core PRIVATE sampling_rt srt_core)
 target_link_options(_core PRIVATE LINKER:--exclude-libs,ALL)
@@ -28,8 +29,10 @@ set(package ${CMAKE_CURRENT_BINARY_DIR}/sampling_rt)
 set_target_properties(_core PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${package})
 file(MAKE_DIRECTORY ${package})
 file(CREATE_LINK ../../bin ${package}/bin SYMBOLIC)
-file(GLOB sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/sampling_rt
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/sampling_rt
      sampling_rt/*.py sampling_rt/*.pyi sampling_rt/py.typed)
 foreach(name IN LISTS sources)
+  get_filename_component(folder ${package}/${name} DIRECTORY)
+  file(MAKE_DIRECTORY ${folder})
   file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/sampling_rt/${name} ${package}/${name} SYMBOLIC)
 endforeach()

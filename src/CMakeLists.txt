@@ -11,13 +11,16 @@ add_custom_command(
 
 # Everything under the C ABI. The tools and tests link it too.
 add_library(srt_core STATIC
-  audit/audit.cpp audit/fit.cpp audit/reference.cpp
+  audit/audit.cpp audit/auditor.cpp audit/fit.cpp audit/logits.cpp audit/reference.cpp
+  audit/speculation.cpp
   common/json.cpp common/text.cpp common/units.cpp
-  cpu/ranking.cpp cpu/row.cpp cpu/sample.cpp cpu/tiles.cpp cpu/topk.cpp
+  cpu/prepared_row.cpp cpu/ranking.cpp cpu/row.cpp cpu/sample.cpp cpu/tiles.cpp cpu/topk.cpp
+  cpu/values.cpp cpu/verify.cpp
   driver/cuda.cpp driver/nvrtc.cpp driver/resources.cpp
   jit/events.cpp jit/layers.cpp jit/modules.cpp jit/prewarm.cpp jit/recipe.cpp jit/settings.cpp
   embedded_sources.cpp
-  ops/arguments.cpp ops/kernel.cpp ops/sample.cpp ops/topk.cpp
+  ops/arguments.cpp ops/distribution.cpp ops/filter.cpp ops/kernel.cpp ops/sample.cpp ops/topk.cpp
+  ops/verify.cpp
   spec/chain.cpp spec/manifest.cpp spec/spec.cpp)
 target_include_directories(srt_core PUBLIC . ${kernels})
 target_include_directories(srt_core SYSTEM PUBLIC ${SAMPLING_RT_CUDA_INCLUDE})
@@ -26,7 +29,8 @@ target_link_libraries(srt_core PUBLIC
 target_compile_definitions(srt_core PRIVATE SAMPLING_RT_NVRTC_FOLDER="${SAMPLING_RT_NVRTC_FOLDER}")
 
 add_library(sampling_rt SHARED
-  api/api.cpp api/calls.cpp api/runtime.cpp api/structs.cpp api/system.cpp)
+  api/api.cpp api/fields.cpp api/runtime.cpp api/sample_calls.cpp api/structs.cpp api/system.cpp
+  api/topk_call.cpp)
 add_library(sampling_rt::sampling_rt ALIAS sampling_rt)
 target_include_directories(sampling_rt PUBLIC
   $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)

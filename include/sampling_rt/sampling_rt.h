@@ -93,7 +93,12 @@ SAMPLING_RT_API sampling_rt_result sampling_rt_describe_system(sampling_rt_runti
 /* ---- Specs ---- */
 
 typedef int32_t sampling_rt_op;
-enum { SAMPLING_RT_OP_SAMPLE = 1, SAMPLING_RT_OP_TOPK = 2 };
+enum {
+  SAMPLING_RT_OP_SAMPLE = 1,
+  SAMPLING_RT_OP_TOPK = 2,
+  SAMPLING_RT_OP_FILTER = 3,
+  SAMPLING_RT_OP_VERIFY = 4
+};
 
 typedef int32_t sampling_rt_dtype;
 enum {
@@ -108,7 +113,8 @@ enum {
 typedef int32_t sampling_rt_ties;
 enum {
   SAMPLING_RT_TIES_FIRST = 0, /* A cut through equal values keeps the smaller indices. */
-  SAMPLING_RT_TIES_ALL = 1    /* It keeps them all. */
+  SAMPLING_RT_TIES_ALL = 1,   /* It keeps them all. Not for TOPK. */
+  SAMPLING_RT_TIES_LAST = 2   /* Equal values rank by larger index. Only for TOPK. */
 };
 
 /* The order of the indices that SAMPLING_RT_OP_TOPK writes. Only a deterministic spec may sort. */
@@ -116,11 +122,31 @@ typedef int32_t sampling_rt_sort;
 enum {
   SAMPLING_RT_SORT_NONE = 0,      /* Any order; in a deterministic spec, ascending. */
   SAMPLING_RT_SORT_ASCENDING = 1, /* By index. */
-  SAMPLING_RT_SORT_VALUE = 2      /* Larger score first, then smaller index. */
+  SAMPLING_RT_SORT_VALUE = 2      /* Larger score first, then as `ties` says. */
+};
+
+/* What the elements of a row are. Probabilities are weights, which need not sum to 1. */
+typedef int32_t sampling_rt_values;
+enum { SAMPLING_RT_LOGITS = 0, SAMPLING_RT_PROBS = 1 };
+
+typedef int32_t sampling_rt_logprobs;
+enum {
+  SAMPLING_RT_LOGPROBS_NONE = 0,
+  SAMPLING_RT_LOGPROBS_RAW = 1,      /* Of the row as it was given. */
+  SAMPLING_RT_LOGPROBS_PROCESSED = 2 /* Of the distribution that was drawn from. */
+};
+
+/* When SAMPLING_RT_OP_VERIFY accepts a draft. Each leaves the target's distribution as it is. */
+typedef int32_t sampling_rt_rule;
+enum {
+  SAMPLING_RT_RULE_REJECTION = 0,   /* With probability min(1, p / q). For chains. */
+  SAMPLING_RT_RULE_TARGET_ONLY = 1, /* With its share of the target's mass. */
+  SAMPLING_RT_RULE_MATCH = 2        /* If it is the token that sampling_rt_sample() gives. */
 };
 
 /* What is fixed when a kernel is compiled. Batch size and parameter values are not. A field of
- * another operation must stay at its default. */
+ * another operation must stay at its default. FILTER and VERIFY have the fields of SAMPLE too, but
+ * for `logprobs`. */
 typedef struct sampling_rt_spec {
   size_t size;
   sampling_rt_op op;       /* Default SAMPLING_RT_OP_SAMPLE. */
@@ -130,9 +156,23 @@ typedef struct sampling_rt_spec {
    * TOPK: how many to select, 1 to 8192. */
   int64_t k;
   int32_t deterministic; /* 1 (default) or 0. */
-  sampling_rt_ties ties; /* SAMPLE. */
+  sampling_rt_ties ties;
   const char* chain; /* SAMPLE: a preset, or stages such as "top_k,temperature". Null means "hf". */
   sampling_rt_sort sort; /* TOPK. */
+
+  sampling_rt_values input; /* SAMPLE. Default LOGITS, which logit_bias and penalties need. */
+  /* SAMPLE: 1 lets calls have these, and 0 (default) makes a kernel that pays nothing for them.
+   * With logit_bias, penalties, logprobs or VERIFY, vocab is at most 2^20. */
+  int32_t bitmask;
+  int32_t logit_bias;
+  int32_t penalties;
+  sampling_rt_logprobs logprobs;
+
+  sampling_rt_values output; /* FILTER. Default PROBS. */
+  sampling_rt_rule rule;     /* VERIFY. */
+  sampling_rt_values draft;  /* RULE_REJECTION: what draft_values holds. Default PROBS. */
+  /* RULE_REJECTION. 0 (default) is F32 for probabilities. Draft logits have `dtype`. */
+  sampling_rt_dtype draft_dtype;
 } sampling_rt_spec;
 
 SAMPLING_RT_API void sampling_rt_spec_init(sampling_rt_spec* spec, size_t size);
@@ -214,9 +254,12 @@ SAMPLING_RT_API sampling_rt_result sampling_rt_get_kernel(sampling_rt_runtime* r
 
 /* Bits of a row's status. */
 enum {
-  SAMPLING_RT_ROW_NAN = 1,          /* The row has a NaN, which was not chosen. */
-  SAMPLING_RT_ROW_EMPTY = 2,        /* It has nothing to choose, and the token is 0. */
-  SAMPLING_RT_ROW_BAD_PARAMETER = 4 /* One of its parameters is invalid, and the token is greedy. */
+  SAMPLING_RT_ROW_NAN = 1,   /* The row has a NaN, which was not chosen. */
+  SAMPLING_RT_ROW_EMPTY = 2, /* It has nothing to choose, and the token is 0. */
+  SAMPLING_RT_ROW_BAD_PARAMETER =
+      4, /* One of its parameters is invalid, and the token is greedy. */
+  SAMPLING_RT_ROW_BAD_ID =
+      8 /* A token id, a draft or a link of a tree is invalid, and is left out. */
 };
 
 /* Values that take the place of a scalar parameter when `data` is not null. */
@@ -227,6 +270,14 @@ typedef struct sampling_rt_array {
 } sampling_rt_array;
 
 enum { SAMPLING_RT_DENSE = -1 };
+
+/* A list of `width` elements for each row. A zeroed one is absent. */
+typedef struct sampling_rt_lists {
+  const void* data;
+  sampling_rt_dtype dtype; /* I32 or I64 for ids, F32 or F64 for values. */
+  int32_t width;
+  int64_t row_stride; /* In elements: width or more, 0 to repeat a list, or DENSE. */
+} sampling_rt_lists;
 
 typedef struct sampling_rt_sample_args {
   size_t size;
@@ -255,6 +306,41 @@ typedef struct sampling_rt_sample_args {
   /* 0 (default) lets the library choose. 1 forces the route without clusters; 2, 4 and 8 need
    * sm_90 or newer. Deterministic tokens do not depend on it. */
   int64_t blocks_per_row;
+
+  /* Row r reads row row_indices[r] of logits, which has logits_rows. Any other index is a bad
+   * parameter, and reads row 0. Everything else is still by r. */
+  sampling_rt_array row_indices;
+  int64_t logits_rows;
+  uint8_t* valid; /* Optional output: 1 for each row whose status is 0, and otherwise 0. */
+
+  /* The mask, the bias and the penalties come before the chain, in this order. Each needs its field
+   * of the spec. */
+
+  /* I32 words. Token i is allowed if bit i % 32 of word i / 32 is set. */
+  sampling_rt_lists bitmask;
+  sampling_rt_array bitmask_indices; /* Each row's mask, or -1 for none. Default: its own. */
+  int64_t bitmask_rows;              /* How many masks there are. Only with bitmask_indices. */
+
+  /* Each value is added to its id's logit, in order. In every list of ids, -1 is padding. */
+  sampling_rt_lists bias_ids;
+  sampling_rt_lists bias_values;
+
+  sampling_rt_lists prompt_tokens;
+  sampling_rt_lists output_tokens; /* At most 262000 wide. */
+  float repetition_penalty;        /* Finite and above 0. Default 1. For tokens of either list. */
+  float frequency_penalty;         /* Finite. Default 0. Times the token's count in the output. */
+  float presence_penalty;          /* Finite. Default 0. Once, if that count is above 0. */
+  int32_t top_count; /* Of top_ids and top_logprobs for each draw: 0 (default) to 32. */
+  sampling_rt_array repetition_penalties;
+  sampling_rt_array frequency_penalties;
+  sampling_rt_array presence_penalties;
+
+  /* Optional outputs for each draw, which need the spec's logprobs. Ranks and ids are of
+   * token_dtype. What is unused, as in a row with nothing to choose, is -1 or -inf. */
+  float* logprob;
+  void* rank; /* From 1: the token's place in the order. */
+  void* top_ids;
+  float* top_logprobs;
 } sampling_rt_sample_args;
 
 SAMPLING_RT_API void sampling_rt_sample_args_init(sampling_rt_sample_args* args, size_t size);
@@ -276,6 +362,106 @@ SAMPLING_RT_API sampling_rt_result sampling_rt_sample_host(const sampling_rt_ker
 
 /* The seed of `row` when a batch has one seed. For row 0 it is `seed`. */
 SAMPLING_RT_API uint64_t sampling_rt_row_seed(uint64_t seed, uint64_t row);
+
+/* ---- Filtering ---- */
+
+typedef struct sampling_rt_filter_args {
+  size_t size;
+  void* out;                   /* Output: batch rows of vocab elements, apart from the logits. */
+  int64_t out_row_stride;      /* In elements: vocab or more, or DENSE (default). */
+  sampling_rt_dtype out_dtype; /* F32 (default), or the spec's dtype. */
+} sampling_rt_filter_args;
+
+SAMPLING_RT_API void sampling_rt_filter_args_init(sampling_rt_filter_args* args, size_t size);
+
+/* Writes the distribution that `sampling` would draw from, with a SAMPLING_RT_OP_FILTER kernel:
+ * probabilities, or logits divided by the temperature with -inf for what is cut. The fields of
+ * `sampling` that concern the draw stay at their defaults. Memory and streams are as for
+ * sampling_rt_sample() and sampling_rt_sample_host(). */
+SAMPLING_RT_API sampling_rt_result sampling_rt_filter(const sampling_rt_kernel* kernel,
+                                                      const sampling_rt_sample_args* sampling,
+                                                      const sampling_rt_filter_args* args,
+                                                      sampling_rt_stream stream);
+
+SAMPLING_RT_API sampling_rt_result sampling_rt_filter_host(const sampling_rt_kernel* kernel,
+                                                           const sampling_rt_sample_args* sampling,
+                                                           const sampling_rt_filter_args* args);
+
+/* ---- Speculative decoding ---- */
+
+/* How a GPU goes through the nodes. The result does not depend on it. */
+typedef int32_t sampling_rt_schedule;
+enum {
+  SAMPLING_RT_SCHEDULE_AUTO = 0, /* As many nodes at once as fill the GPU, and the rest in turn. */
+  SAMPLING_RT_SCHEDULE_IN_TURN = 1, /* One launch, which follows the accepted path. */
+  SAMPLING_RT_SCHEDULE_AT_ONCE = 2  /* A launch for every node, and a short one for the path. */
+};
+
+/* A request has a row of target logits for each node: drafts + 1 in a chain, of which the last is
+ * for the bonus token. Node 0 is the root. */
+typedef struct sampling_rt_verify_args {
+  size_t size;
+  int64_t nodes;          /* 1 to 17 in a chain, and to 64 in a tree. No default. */
+  int64_t request_stride; /* Of the logits, in elements. DENSE (default) is nodes rows. */
+
+  /* A chain has nodes - 1 drafts, and -1 ends it. A tree has a token for each node; the root's is
+   * not read, and -1 leaves a node out with all below it. */
+  sampling_rt_lists draft_tokens;
+
+  /* A tree has either parents, or the other two, with an element for each node and -1 for none. */
+  sampling_rt_lists parents;
+  sampling_rt_lists first_children;
+  sampling_rt_lists next_siblings;
+
+  /* RULE_REJECTION: a row for each draft, with the distribution that it was drawn from. */
+  const void* draft_values;
+  int64_t draft_row_stride; /* As row_stride and request_stride. */
+  int64_t draft_request_stride;
+  /* 1 promises that each row of draft probabilities sums to 1, so that only a few of its elements
+   * are read. With 0 (default) they are weights, and every row is read to be summed. */
+  int64_t draft_normalized;
+
+  /* The chain's parameters for draft logits. They get no mask, bias or penalties. */
+  int64_t draft_top_k;
+  float draft_temperature;
+  float draft_top_p;
+  float draft_min_p;
+  sampling_rt_schedule schedule;
+  sampling_rt_array draft_temperatures;
+  sampling_rt_array draft_top_ps;
+  sampling_rt_array draft_min_ps;
+  sampling_rt_array draft_top_ks;
+
+  /* RULE_TARGET_ONLY: from 0 to 1. Below 1 (default) they CHANGE THE DISTRIBUTION. A draft is also
+   * accepted if its probability reaches the first, and its share is divided by the second. */
+  float threshold_single;
+  float threshold_acc;
+
+  /* Optional outputs, of token_dtype. */
+  void* accepted;           /* For each request: how many drafts were accepted. */
+  void* agreed;             /* In a chain: how many would be, if a rejection did not end it. */
+  void* path;               /* batch x nodes: the node that each token follows, and then -1. */
+  int32_t adds_to_accepted; /* 1 adds to what is there, and 0 (default) replaces it. */
+  int32_t adds_to_agreed;
+} sampling_rt_verify_args;
+
+SAMPLING_RT_API void sampling_rt_verify_args_init(sampling_rt_verify_args* args, size_t size);
+
+/* Verifies drafts with a SAMPLING_RT_OP_VERIFY kernel. `target` is as for sampling_rt_sample(),
+ * but:
+ * - batch counts requests, and row_stride is from node to node;
+ * - tokens is batch x nodes, and gets the accepted drafts, one more token, and then -1;
+ * - there is a mask, or an element of bitmask_indices, for each node of each request;
+ * - draws, row_indices and the logprobs stay at their defaults.
+ * The token at depth d uses position + d. */
+SAMPLING_RT_API sampling_rt_result sampling_rt_verify(const sampling_rt_kernel* kernel,
+                                                      const sampling_rt_sample_args* target,
+                                                      const sampling_rt_verify_args* args,
+                                                      sampling_rt_stream stream);
+
+SAMPLING_RT_API sampling_rt_result sampling_rt_verify_host(const sampling_rt_kernel* kernel,
+                                                           const sampling_rt_sample_args* target,
+                                                           const sampling_rt_verify_args* args);
 
 /* ---- Top-K selection ---- */
 
@@ -343,6 +529,7 @@ typedef struct sampling_rt_audit_report {
   double p_value; /* Of the fit to the distribution; an upper bound. The audit fails below 1e-6. */
   sampling_rt_check replay;             /* The same seed gave the same tokens. */
   sampling_rt_check per_row_parameters; /* Arrays gave the tokens that scalars gave. */
+  sampling_rt_check logprobs;           /* Those that were written agree with float64. */
 } sampling_rt_audit_report;
 
 SAMPLING_RT_API void sampling_rt_audit_report_init(sampling_rt_audit_report* report, size_t size);
@@ -359,6 +546,15 @@ SAMPLING_RT_API sampling_rt_result sampling_rt_audit(const sampling_rt_kernel* k
 SAMPLING_RT_API sampling_rt_result sampling_rt_audit_tokens(const sampling_rt_spec* spec,
                                                             const sampling_rt_sample_args* args,
                                                             sampling_rt_audit_report* report);
+
+/* Checks the tokens that any verifier left in target->tokens: each must follow the target's
+ * distribution at its node. The drafts must have been made as the verifier assumed, and the
+ * requests must draw independently. Only the drafts and the tree of `args` are read, from host
+ * memory. */
+SAMPLING_RT_API sampling_rt_result sampling_rt_audit_verified(const sampling_rt_spec* spec,
+                                                              const sampling_rt_sample_args* target,
+                                                              const sampling_rt_verify_args* args,
+                                                              sampling_rt_audit_report* report);
 
 #ifdef __cplusplus
 }

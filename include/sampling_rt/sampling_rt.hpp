@@ -49,6 +49,8 @@ struct Initialized : Struct {
 
 using Options = detail::Initialized<sampling_rt_options, sampling_rt_options_init>;
 using SampleArgs = detail::Initialized<sampling_rt_sample_args, sampling_rt_sample_args_init>;
+using FilterArgs = detail::Initialized<sampling_rt_filter_args, sampling_rt_filter_args_init>;
+using VerifyArgs = detail::Initialized<sampling_rt_verify_args, sampling_rt_verify_args_init>;
 using TopKArgs = detail::Initialized<sampling_rt_topk_args, sampling_rt_topk_args_init>;
 using ModuleInfo = detail::Initialized<sampling_rt_module_info, sampling_rt_module_info_init>;
 using AuditReport = detail::Initialized<sampling_rt_audit_report, sampling_rt_audit_report_init>;
@@ -90,6 +92,13 @@ sampling_rt_array single(const T* data) {
   return {data, per_row(data).dtype, 1};
 }
 
+/// A list of `width` elements for each row.
+template <class T>
+sampling_rt_lists lists(const T* data, std::int32_t width,
+                        std::int64_t row_stride = SAMPLING_RT_DENSE) {
+  return {data, per_row(data).dtype, width, row_stride};
+}
+
 /// A cheap handle, valid as long as the Runtime that gave it.
 class Kernel {
  public:
@@ -101,6 +110,24 @@ class Kernel {
 
   void sample_host(const SampleArgs& args) const {
     detail::check(sampling_rt_sample_host(handle_, &args));
+  }
+
+  void filter(const SampleArgs& sampling, const FilterArgs& args,
+              sampling_rt_stream stream = nullptr) const {
+    detail::check(sampling_rt_filter(handle_, &sampling, &args, stream));
+  }
+
+  void filter_host(const SampleArgs& sampling, const FilterArgs& args) const {
+    detail::check(sampling_rt_filter_host(handle_, &sampling, &args));
+  }
+
+  void verify(const SampleArgs& target, const VerifyArgs& args,
+              sampling_rt_stream stream = nullptr) const {
+    detail::check(sampling_rt_verify(handle_, &target, &args, stream));
+  }
+
+  void verify_host(const SampleArgs& target, const VerifyArgs& args) const {
+    detail::check(sampling_rt_verify_host(handle_, &target, &args));
   }
 
   void topk(const TopKArgs& args, sampling_rt_stream stream = nullptr) const {
@@ -176,6 +203,13 @@ class Runtime {
 [[nodiscard]] inline AuditReport audit_tokens(const Spec& spec, const SampleArgs& args) {
   AuditReport report;
   detail::check(sampling_rt_audit_tokens(&spec, &args, &report));
+  return report;
+}
+
+[[nodiscard]] inline AuditReport audit_verified(const Spec& spec, const SampleArgs& target,
+                                                const VerifyArgs& args) {
+  AuditReport report;
+  detail::check(sampling_rt_audit_verified(&spec, &target, &args, &report));
   return report;
 }
 

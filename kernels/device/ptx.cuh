@@ -9,6 +9,10 @@ inline uint4 load_16_bytes(const void* address) {
   return __ldg(static_cast<const uint4*>(address));
 }
 
+inline void prefetch_to_l1(const void* address) {
+  asm volatile("prefetch.global.L1 [%0];" ::"l"(address));
+}
+
 inline void prefetch_to_l2(const void* address) {
   asm volatile("prefetch.global.L2 [%0];" ::"l"(address));
 }
@@ -34,6 +38,12 @@ inline float f16_to_f32(u16 bits) {
 inline u16 f32_to_f16(float x) {
   u16 bits;
   asm("cvt.rn.f16.f32 %0, %1;" : "=h"(bits) : "f"(x));
+  return bits;
+}
+
+inline u16 f32_to_bf16(float x) {
+  u16 bits;
+  asm("cvt.rn.bf16.f32 %0, %1;" : "=h"(bits) : "f"(x));
   return bits;
 }
 
@@ -69,6 +79,14 @@ u32 packed_min_or_nan(u32 a, u32 b) {
   } else {
     asm("min.NaN.bf16x2 %0, %1, %2;" : "=r"(y) : "r"(a), "r"(b));
   }
+  return y;
+}
+
+/// Each digit of the selector picks a byte. With 8 added, it repeats that byte's top bit instead.
+template <u32 kSelector>
+u32 permute_bytes(u32 word) {
+  u32 y;
+  asm("prmt.b32 %0, %1, 0, %2;" : "=r"(y) : "r"(word), "n"(kSelector));
   return y;
 }
 

@@ -13,10 +13,11 @@ constexpr u32 kElementBytes = size_of(kDtype);
 constexpr u32 kWordElements = 4 / kElementBytes;
 
 /// The float value of element `i` of a 32-bit word.
-inline float unpack(u32 word, u32 i) {
-  if constexpr (kDtype == Dtype::f32) {
+template <Dtype kType = kDtype>
+float unpack(u32 word, u32 i) {
+  if constexpr (kType == Dtype::f32) {
     return float_of(word);
-  } else if constexpr (kDtype == Dtype::f16) {
+  } else if constexpr (kType == Dtype::f16) {
     return ptx::f16_to_f32(static_cast<u16>(word >> 16 * i));
   } else {
     return float_of(i == 0 ? word << 16 : word & 0xffff0000U);
@@ -24,29 +25,38 @@ inline float unpack(u32 word, u32 i) {
 }
 
 /// Consecutive logits, still packed.
-template <u32 kLength>
+template <u32 kLength, Dtype kType = kDtype>
 struct Piece {
   static constexpr u32 kTokens = kLength;
-  static constexpr u32 kWords = kTokens / kWordElements;
+  static constexpr u32 kInWord = 4 / size_of(kType);
+  static constexpr u32 kWords = kTokens / kInWord;
   u32 words[kWords];
 
-  float operator[](u32 i) const { return unpack(words[i / kWordElements], i % kWordElements); }
+  float operator[](u32 i) const { return unpack<kType>(words[i / kInWord], i % kInWord); }
+
+  /// Element i, for `bit` = 1 << i. Indexing by a variable would put the piece in local memory.
+  float selected(u32 bit) const {
+    float value = (*this)[0];
+#pragma unroll
+    for (u32 i = 1; i < kTokens; ++i) value = (bit >> i & 1) != 0 ? (*this)[i] : value;
+    return value;
+  }
 
   /// The largest value that is not NaN, or -inf.
   float top() const {
     u32 word = words[0];
 #pragma unroll
-    for (u32 i = 1; i < kWords; ++i) word = ptx::packed_max<kDtype>(word, words[i]);
-    return fmaxf(fmaxf(unpack(word, 0), unpack(word, kWordElements - 1)), -infinity());
+    for (u32 i = 1; i < kWords; ++i) word = ptx::packed_max<kType>(word, words[i]);
+    return fmaxf(fmaxf(unpack<kType>(word, 0), unpack<kType>(word, kInWord - 1)), -infinity());
   }
 
   /// The smallest value, or NaN if there is one.
   float bottom_or_nan() const {
     u32 word = words[0];
 #pragma unroll
-    for (u32 i = 1; i < kWords; ++i) word = ptx::packed_min_or_nan<kDtype>(word, words[i]);
-    return float_of(ptx::packed_min_or_nan<Dtype::f32>(bits_of(unpack(word, 0)),
-                                                       bits_of(unpack(word, kWordElements - 1))));
+    for (u32 i = 1; i < kWords; ++i) word = ptx::packed_min_or_nan<kType>(word, words[i]);
+    return float_of(ptx::packed_min_or_nan<Dtype::f32>(bits_of(unpack<kType>(word, 0)),
+                                                       bits_of(unpack<kType>(word, kInWord - 1))));
   }
 };
 
@@ -76,14 +86,16 @@ struct Share {
 ///   has_vectors(base, first, end)  whether each piece of [first, end) is aligned, and whole
 ///   has_piece(first)               where it has vectors, whether this piece is in the row
 ///   kOutside                       the word that the other tokens read as
-template <class Extent>
+template <class Extent, Dtype kType = kDtype>
 class Reader {
  public:
+  using Octet = Piece<8, kType>;
+
   Reader(const char* base, Extent extent) : base_(base), extent_(extent) {}
 
   /// The token's bits, in the low end of a word.
   u32 element(u32 token) const {
-    if constexpr (kDtype == Dtype::f32) {
+    if constexpr (kType == Dtype::f32) {
       return extent_.contains(token) ? __ldg(static_cast<const u32*>(address(token))) : kOutside;
     } else {
       return extent_.contains(token) ? __ldg(static_cast<const u16*>(address(token)))
@@ -91,7 +103,7 @@ class Reader {
     }
   }
 
-  float at(u32 token) const { return unpack(element(token), 0); }
+  float at(u32 token) const { return unpack<kType>(element(token), 0); }
 
   /// `first` is a multiple of eight.
   Octet octet(u32 first) const {
@@ -116,13 +128,13 @@ class Reader {
 
   /// Starts a tile on its way from memory, without holding registers for it.
   void prefetch_tile(u32 tile) const {
-    constexpr u32 kLineTokens = 128 / kElementBytes;
+    constexpr u32 kLineTokens = 128 / size_of(kType);
     const u32 offset = warp::lane() * kLineTokens;
     const u32 token = tile * kTileTokens + offset;
     if (offset < kTileTokens && extent_.contains(token)) ptx::prefetch_to_l2(address(token));
   }
 
-  const void* address(u32 token) const { return base_ + token * kElementBytes; }
+  const void* address(u32 token) const { return base_ + token * size_of(kType); }
 
  protected:
   const Extent& extent() const { return extent_; }
@@ -152,9 +164,9 @@ class Reader {
     Piece piece;
 #pragma unroll
     for (u32 i = 0; i < Piece::kWords; ++i) {
-      const u32 token = first + i * kWordElements;
+      const u32 token = first + i * Piece::kInWord;
       piece.words[i] =
-          kWordElements == 1 ? element(token) : element(token) | element(token + 1) << 16;
+          Piece::kInWord == 1 ? element(token) : element(token) | element(token + 1) << 16;
     }
     return piece;
   }

@@ -31,6 +31,11 @@ inline u64 sum(u64 x) {
   return low + (middle << 22) + (high << 44);
 }
 
+inline u64 max(u64 x) {
+  const u32 high = max(static_cast<u32>(x >> 32));
+  return u64{high} << 32 | max(x >> 32 == high ? static_cast<u32>(x) : 0);
+}
+
 template <class T>
 T inclusive_sum(T x) {
 #pragma unroll

@@ -23,7 +23,8 @@ inline float floor_by_mass(Weigher weigher, u64 row_mass, u64 kept_mass) {
       static_cast<float>(row_mass - kept_mass) - static_cast<float>(row_mass) * 0x1p-16F;
   if (spare <= 0) return -kLargestFloat;
   const float exponent = __log2f(spare * (0.99F / kVocab / kFullWeight));
-  return weigher.top + __fdividef(exponent, weigher.rate.scale * weigher.rate.shrink);
+  return at_depth(kDepthError - __fdividef(exponent, weigher.rate.scale * weigher.rate.shrink),
+                  weigher.top);
 }
 
 /// The k-th largest class maximum. Needs `bound` set to all ones.
@@ -49,11 +50,14 @@ inline float lowest_class() {
   return value_of_ordinal(warp::min(min(min(four.x, four.y), min(four.z, four.w))));
 }
 
+inline float rough_ratio(Weigher weigher, float x) {
+  const float depth = kProbs ? -__logf(fmaxf(x, 0) / weigher.top) : weigher.top - x;
+  return ptx::exp2_approximate(-depth * weigher.rate.shrink * weigher.rate.scale);
+}
+
 /// A generous guess at the most that a full list of candidates weighs.
 inline float most_listed_mass(Weigher weigher, float lowest) {
-  const auto ratio = [&](float x) {
-    return ptx::exp2_approximate((x - weigher.top) * weigher.rate.shrink * weigher.rate.scale);
-  };
+  const auto ratio = [&](float x) { return rough_ratio(weigher, x); };
   const uint4 four = own_class_tops();
   const float own = ratio(value_of_ordinal(four.x)) + ratio(value_of_ordinal(four.y)) +
                     ratio(value_of_ordinal(four.z)) + ratio(value_of_ordinal(four.w));
@@ -61,26 +65,34 @@ inline float most_listed_mass(Weigher weigher, float lowest) {
   return (8 * classes + kCandidates / 2 * ratio(lowest)) * kFullWeight;
 }
 
-/// A little under the k-th largest fine class maximum, from a histogram of those above `low`.
-/// Needs `class_bins` cleared and `bound` set to all ones.
-inline float floor_by_fine_classes(const Scan& scan, float low, u32 k) {
-  const float width = (scan.top - low) * (1.0F / kThreads);
+/// A little under the fine class maximum at which they reach `limit`, from a histogram of those
+/// above `low`. Needs `class_bins` cleared and `bound` set to all ones.
+inline float floor_by_fine_classes(const Scan& scan, Weigher weigher, float low, Limit limit) {
+  constexpr u32 kCoarseShift = 20;  // A block's classes then weigh less than 2^32.
+  const float width = depth_of(low, scan.top) * (1.0F / kThreads);
   const float scale = __fdividef(1, width);
 #pragma unroll
   for (const float top : scan.fine_class_top) {
-    const u32 bin = __float2uint_rz((scan.top - top) * scale);
-    if (top >= low && bin < kThreads) atomicAdd(&shared().class_bins[bin], 1U);
+    const u32 bin = __float2uint_rz(depth_of(top, scan.top) * scale);
+    if (top < low || bin >= kThreads) continue;
+    atomicAdd(&shared().class_bins[bin].count, 1U);
+    if (limit.mass == kAnyMass) continue;
+    atomicAdd(&shared().class_bins[bin].coarse_mass,
+              __float2uint_rz(rough_ratio(weigher, top) *
+                              (0.9999F * kFullWeight / (1U << kCoarseShift))));
   }
   cluster::sync();
-  u32 count = 0;
+  Tally own{0, 0};
 #pragma unroll 4
   for (u32 from = 0; from < cluster::size(); ++from) {
-    count += cluster::peer(shared().class_bins[threadIdx.x], from);
+    const ClassBin bin = cluster::peer(shared().class_bins[threadIdx.x], from);
+    own = own + Tally{bin.count, u64{bin.coarse_mass} << kCoarseShift};
   }
-  const u32 before = block::scan({count, 0}).before.count;
-  if (before < k && k <= before + count) shared().bound = threadIdx.x;
+  const Tally before = block::scan(own).before;
+  if (!before.reaches(limit) && (before + own).reaches(limit)) shared().bound = threadIdx.x;
   __syncthreads();
-  return shared().bound < kThreads ? scan.top - (shared().bound + 1.01F) * width : -kLargestFloat;
+  return shared().bound < kThreads ? at_depth((shared().bound + 1.01F) * width, scan.top)
+                                   : -kLargestFloat;
 }
 
 }  // namespace detail
@@ -100,18 +112,21 @@ inline Bound bound_for(Limit limit, const Scan& scan, Rate rate, u64 row_mass) {
     floor = raised(floor, detail::floor_by_classes(limit.count));
     return {floor, floor};
   }
-  // A floor that some class misses leaves few tokens: about 700 reach all 128 classes.
+  // A floor that some class misses leaves few tokens: about 700 reach all 128 classes. A mass
+  // is still worth bounding, since the fine classes often leave a short list.
   const float lowest = detail::lowest_class();
-  if (lowest < floor && limit.count >= kHopedCount / 2) return {floor, floor};
+  if (lowest < floor && limit.count >= kHopedCount / 2 && limit.mass == kAnyMass)
+    return {floor, floor};
 
   const bool counted = limit.count <= kLargestCount;
   if (!counted && limit.mass != kAnyMass &&
       detail::most_listed_mass({rate, scan.top}, lowest) < static_cast<float>(limit.mass)) {
     return {floor, floor, true};
   }
-  const float low = fmaxf(floor, lowest - 2 * (scan.top - lowest));
-  const float found =
-      raised(floor, detail::floor_by_fine_classes(scan, low, counted ? limit.count : kHopedCount));
+  const float low = fmaxf(floor, at_depth(3 * depth_of(lowest, scan.top), scan.top));
+  const float found = raised(
+      floor, detail::floor_by_fine_classes(scan, {rate, scan.top}, low,
+                                           {counted ? limit.count : kHopedCount, limit.mass}));
   return {counted ? found : floor, found};
 }
 

@@ -16,7 +16,7 @@ struct ValueRange {
 namespace detail {
 
 /// Appends the octet's tokens that lie in `range`. False once the list has overflowed.
-inline bool append(Row row, const Octet& octet, u32 first, ValueRange range) {
+inline bool append(Row row, const Row::Octet& octet, u32 first, ValueRange range) {
   u32 matches = 0;
 #pragma unroll
   for (u32 i = 0; i < Octet::kTokens; ++i) matches |= range.holds(octet[i]) ? 1U << i : 0;
@@ -24,12 +24,41 @@ inline bool append(Row row, const Octet& octet, u32 first, ValueRange range) {
   u32 slot = atomicAdd(&shared().own_candidates, __popc(matches));
   if (slot + __popc(matches) > kCandidates) return false;
 #pragma unroll 1
-  do {  // Read again, from L1: indexing the octet by a variable would put it in local memory.
+  do {  // A value that needs no preparing is quicker to read again, from L1.
     const u32 token = first + __ffs(matches) - 1;
-    shared().candidates[slot++] = key_of(row.at(token), token);
+    shared().candidates[slot++] =
+        key_of(Row::kConverted ? octet.selected(matches & -matches) : row.at(token), token);
     matches &= matches - 1;
   } while (matches != 0);
   return true;
+}
+
+/// Appends the tokens from `floor` up, of the hot groups that lie in the covered tiles.
+inline void append_hot_groups(Row row, float floor, u32 first_tile, u32 end_tile) {
+  constexpr u32 kGroupOctets = kGroupTokens / Octet::kTokens;
+  constexpr u32 kInFlight = kEdits            ? 1
+                            : Row::kConverted ? 2
+                                              : 4;  // Longer code costs more than it hides.
+  const u32 octets = shared().hot_count * kGroupOctets;
+  bool fits = true;
+  for (u32 base = threadIdx.x; base < octets && fits; base += kInFlight * kThreads) {
+    u32 firsts[kInFlight];
+    Row::Loaded<Row::Stored> loaded[kInFlight];
+#pragma unroll
+    for (u32 i = 0; i < kInFlight; ++i) {
+      const u32 n = base + i * kThreads;
+      if (n >= octets) break;
+      firsts[i] =
+          group_start(shared().groups.hot[n / kGroupOctets]) + n % kGroupOctets * Octet::kTokens;
+      loaded[i] = row.load_octet(firsts[i]);
+    }
+#pragma unroll
+    for (u32 i = 0; i < kInFlight; ++i) {
+      if (base + i * kThreads >= octets) break;
+      if (kEdits && firsts[i] / kTileTokens - first_tile >= end_tile - first_tile) continue;
+      fits = append(row, Row::values(loaded[i], firsts[i]), firsts[i], {floor, infinity()});
+    }
+  }
 }
 
 /// Copies the other blocks' candidates behind this block's own, which they are reading meanwhile.
@@ -78,27 +107,13 @@ inline u32 gather_head(Row row, float floor) {
   }
   __syncthreads();
 
-  constexpr u32 kGroupOctets = kGroupTokens / Octet::kTokens;
-  constexpr u32 kInFlight = 4;
-  const u32 octets = shared().hot_count * kGroupOctets;
-  bool fits = true;
-  for (u32 base = threadIdx.x; base < octets && fits; base += kInFlight * kThreads) {
-    u32 firsts[kInFlight];
-    Octet loaded[kInFlight];
-#pragma unroll
-    for (u32 i = 0; i < kInFlight; ++i) {
-      const u32 n = base + i * kThreads;
-      if (n >= octets) break;
-      firsts[i] =
-          group_start(shared().groups.hot[n / kGroupOctets]) + n % kGroupOctets * Octet::kTokens;
-      loaded[i] = row.octet(firsts[i]);
-    }
-#pragma unroll
-    for (u32 i = 0; i < kInFlight; ++i) {
-      if (base + i * kThreads >= octets) break;
-      fits = detail::append(row, loaded[i], firsts[i], {floor, infinity()});
-    }
-  }
+  u32 end = 0;
+#pragma unroll 1
+  do {
+    const u32 first_tile = end;
+    end = row.cover(first_tile);
+    detail::append_hot_groups(row, floor, first_tile, end);
+  } while (end < kTiles);
   return detail::merge_candidates();
 }
 
@@ -107,7 +122,7 @@ inline u32 gather_range(Row row, ValueRange range) {
   cluster::sync();  // No block still reads the previous list.
   if (threadIdx.x == 0) shared().own_candidates = 0;
   __syncthreads();
-  row.for_each_octet([&](u32 /*slot*/, u32 first, const Octet& octet) {
+  row.for_each_octet([&](u32 /*slot*/, u32 first, const Row::Octet& octet) {
     detail::append(row, octet, first, range);
   });
   return detail::merge_candidates();

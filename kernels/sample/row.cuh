@@ -1,9 +1,9 @@
-// A row of logits, whose tiles the blocks of a cluster take in turns.
+// A row of logits or probabilities, whose tiles the blocks of a cluster take in turns.
 #pragma once
 
 #include "device/cluster.cuh"
 #include "device/reader.cuh"
-#include "sample/storage.cuh"
+#include "sample/edits.cuh"
 
 namespace srt {
 namespace cluster {
@@ -23,51 +23,196 @@ const T& of_tile(const T* slots, u32 tile) {
 
 }  // namespace cluster
 
-using TileShare = Share<Octet>;
-
-/// Tokens past the vocabulary read as -inf.
+/// Tokens past the vocabulary read as masked.
+template <Dtype kType, Values kValues>
 struct Vocabulary {
-  static constexpr u32 kOutside = minus_infinity_word(kDtype);
+  static constexpr u32 kOutside = kValues == Values::probs ? 0 : minus_infinity_word(kType);
 
   static bool contains(u32 token) { return token < kVocab; }
   static bool has_piece(u32 first) { return first < kVocab; }
   static bool has_vectors(const char* base, u32 /*first*/, u32 end) {
-    return reinterpret_cast<u64>(base) % 16 == 0 && (kVocab % Octet::kTokens == 0 || end <= kVocab);
+    return reinterpret_cast<u64>(base) % 16 == 0 && (kVocab % 8 == 0 || end <= kVocab);
   }
 };
 
-class Row : public Reader<Vocabulary> {
+/// The values that are ranked. With kPrepared they have been through the mask, the bias and the
+/// penalties of shared().preparation, and a tile can be read only while it is covered.
+template <Dtype kType, Values kValues, bool kPrepared>
+class BasicRow {
  public:
-  explicit Row(const char* logits) : Reader(logits, {}) {}
+  static constexpr bool kMasked = kPrepared && Config::kMask;
+  static constexpr bool kEdited = kPrepared && kEdits;
+  static constexpr bool kConverted = kEdited || kValues == Values::probs;
+  static constexpr Dtype kValueType = kConverted ? Dtype::f32 : kType;
+  using Stored = Piece<8, kType>;
+  using Octet = Piece<8, kValueType>;
 
-  TileShare tile(u32 tile) const { return Reader::tile<Octet>(tile); }
+  /// Loads are kept apart from their use, so that many can be in flight.
+  template <class T>
+  struct Loaded {
+    T stored;
+    u32 allowed;  ///< For an octet, its bits. For a tile, those of the lane's 32 consecutive
+                  ///< tokens.
+  };
 
-  void prefetch(u32 slot) const { prefetch_tile(cluster::tile_in(slot)); }
+  BasicRow(const void* rows, u64 offset)
+      : reader_(static_cast<const char*>(rows) + offset * size_of(kType), {}) {}
 
-  /// Calls visit(slot, share) in every lane of a warp, for each of this block's tiles.
-  template <class Visit>
-  void for_each_tile(Visit visit) const {
+  /// The same row as the model gave it.
+  BasicRow<kType, kValues, false> raw() const { return {reader_.address(0), 0}; }
+
+  /// Returns the end of the tiles that are then covered. For the whole block.
+  u32 cover(u32 tile) const {
+    if constexpr (kEdited) return edits::cover(tile);
+    return kTiles;
+  }
+
+  float at(u32 token) const {
+    const float x = convert(reader_.at(token));
+    if constexpr (kPrepared) {
+      if ((allowed_from(token) & 1) == 0) return -infinity();
+    }
+    if constexpr (kEdited) {
+      if ((edits::touched_from(token) & 1) != 0) return edits::apply(x, token);
+    }
+    return x;
+  }
+
+  Loaded<Stored> load_octet(u32 first) const { return {reader_.octet(first), allowed_from(first)}; }
+
+  Loaded<Share<Stored>> load_tile(u32 tile) const {
+    return {reader_.template tile<Stored>(tile), allowed_from(word_start(tile))};
+  }
+
+  /// Still as stored, but with the tokens that are not allowed as if outside the vocabulary.
+  static Stored masked(Loaded<Stored> loaded) {
+    constexpr u32 kOutside = Vocabulary<kType, kValues>::kOutside;
+    if constexpr (kPrepared) {
+#pragma unroll
+      for (u32 i = 0; i < Stored::kWords; ++i) {
+        u32& word = loaded.stored.words[i];
+        if constexpr (kType == Dtype::f32) {
+          word = (loaded.allowed >> i & 1) != 0 ? word : kOutside;
+        } else {
+          const u32 signs =
+              (loaded.allowed >> i / 2 * 4 & 0xf) * 0x10204080U;  // Bit j tops byte j.
+          const u32 kept =
+              i % 2 == 0 ? ptx::permute_bytes<0x9988>(signs) : ptx::permute_bytes<0xbbaa>(signs);
+          word = (word & kept) | (kOutside & ~kept);
+        }
+      }
+    }
+    return loaded.stored;
+  }
+
+  static Octet values(const Loaded<Stored>& loaded, u32 first) {
+    const Stored stored = masked(loaded);
+    Octet octet;
+#pragma unroll
+    for (u32 i = 0; i < Octet::kWords; ++i)
+      octet.words[i] = kConverted ? bits_of(convert(stored[i])) : stored.words[i % Stored::kWords];
+    if constexpr (kEdited) {
 #pragma unroll 1
-    for (u32 slot = warp::index(); cluster::tile_in(slot) < kTiles; slot += kWarps) {
-      const TileShare share = tile(cluster::tile_in(slot));
-      // On an H100 this gains 5% on 16-bit rows. An f32 tile has enough bytes in flight without it.
-      if constexpr (kElementBytes == 2) prefetch(slot + kWarps);
-      visit(slot, share);
+      for (u32 rest = edits::touched_from(first) & loaded.allowed & 0xff; rest != 0;
+           rest &= rest - 1) {
+        const u32 bit = rest & -rest;
+        const u32 word = bits_of(edits::apply(octet.selected(bit), first + __ffs(bit) - 1));
+#pragma unroll
+        for (u32 i = 0; i < Octet::kTokens; ++i)
+          octet.words[i] = (bit >> i & 1) != 0 ? word : octet.words[i];
+      }
+    }
+    return octet;
+  }
+
+  /// The first of the lane's 32 consecutive tokens of a tile.
+  static u32 word_start(u32 tile) { return tile * kTileTokens + warp::lane() * 32; }
+
+  /// The lane whose 32 consecutive tokens include this lane's octet `piece`.
+  static u32 word_lane(u32 piece) { return piece * 8 + warp::lane() / 4; }
+
+  /// From the bits of a tile to those of one of the lane's octets. For a whole warp.
+  static u32 octet_bits(u32 tile_bits, u32 piece) {
+    if constexpr (!kPrepared) return ~0U;
+    return __shfl_sync(warp::kAll, tile_bits, word_lane(piece)) >> warp::lane() % 4 * 8;
+  }
+
+  void prefetch_token(u32 token) const { ptx::prefetch_to_l1(reader_.address(token)); }
+  void prefetch(u32 slot) const { reader_.prefetch_tile(cluster::tile_in(slot)); }
+
+  /// Calls visit(slot) in every lane of a warp, for each of this block's tiles while it is covered.
+  template <class Visit>
+  void for_each_slot(Visit visit) const {
+    u32 slot = warp::index();
+    u32 end = 0;
+#pragma unroll 1
+    do {
+      end = cover(end);
+#pragma unroll 1
+      for (; cluster::tile_in(slot) < end; slot += kWarps) visit(slot);
+    } while (end < kTiles);
+  }
+
+  /// Loads a tile of a pass over them all.
+  Loaded<Share<Stored>> stream(u32 slot) const {
+    const auto loaded = load_tile(cluster::tile_in(slot));
+    // On an H100 this gains 5% on 16-bit rows. An f32 tile has enough bytes in flight without it.
+    if constexpr (size_of(kType) == 2) prefetch(slot + kWarps);
+    return loaded;
+  }
+
+  /// Calls visit(first, octet) for the lane's octets. It is compiled once and not four times.
+  template <class Visit>
+  static void for_each_octet_of(u32 tile, Loaded<Share<Stored>> loaded, Visit visit) {
+    Share<Stored>& share = loaded.stored;
+#pragma unroll 1
+    for (u32 i = 0; i < share.kPieces; ++i) {
+      const u32 first = share.first_token(tile, i);
+      visit(first, values({share.pieces[0], octet_bits(loaded.allowed, i)}, first));
+#pragma unroll
+      for (u32 j = 1; j < share.kPieces; ++j) share.pieces[j - 1] = share.pieces[j];
     }
   }
 
-  /// The same tokens by visit(slot, first, octet), which is compiled once and not four times.
+  /// Calls visit(slot, first, octet) for all of this block's tokens.
   template <class Visit>
   void for_each_octet(Visit visit) const {
-    for_each_tile([&](u32 slot, TileShare share) {
-#pragma unroll 1
-      for (u32 i = 0; i < share.kPieces; ++i) {
-        visit(slot, share.first_token(cluster::tile_in(slot), i), share.pieces[0]);
-#pragma unroll
-        for (u32 j = 1; j < share.kPieces; ++j) share.pieces[j - 1] = share.pieces[j];
-      }
+    for_each_slot([&](u32 slot) {
+      for_each_octet_of(cluster::tile_in(slot), stream(slot),
+                        [&](u32 first, const Octet& octet) { visit(slot, first, octet); });
     });
   }
+
+ private:
+  static float convert(float x) { return kValues == Values::probs ? value_of_probability(x) : x; }
+
+  /// A bit for each token from this one to the next multiple of 32.
+  static u32 allowed_from(u32 token) {
+    if constexpr (!kMasked) return ~0U;
+    const u32* mask = shared().preparation.mask;
+    return (mask != nullptr && token < kVocab ? __ldg(mask + token / 32) : ~0U) >> token % 32;
+  }
+
+  Reader<Vocabulary<kType, kValues>, kType> reader_;
 };
+
+using Row = BasicRow<kDtype, Config::kInput, Config::kMask || kEdits>;
+using RawRow = BasicRow<kDtype, Config::kInput, false>;
+using TileShare = Share<Row::Octet>;
+
+/// About how far x lies below `top` as a logit, which is all that bounds and bins need. It never
+/// falls as x does. The bits of a probability stand for its logarithm, within kDepthError.
+inline float depth_of(float x, float top) {
+  if constexpr (!kProbs) return top - x;
+  const i32 steps = static_cast<i32>(bits_of(top)) - max(static_cast<i32>(bits_of(x)), 0);
+  return static_cast<float>(steps) * 0x1.62e43p-24F;
+}
+
+inline float at_depth(float depth, float top) {
+  if constexpr (!kProbs) return top - depth;
+  return float_of(bits_of(top) - min(__float2uint_rz(depth * 0x1.715476p23F), bits_of(top)));
+}
+
+constexpr float kDepthError = kProbs ? 0.06F : 0;
 
 }  // namespace srt

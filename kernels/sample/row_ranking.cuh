@@ -6,7 +6,7 @@
 
 namespace srt {
 
-/// Bins of equal width from `range.high` down. The last also takes what lies beyond `span`.
+/// Bins of equal depth from `range.high` down. The last also takes what lies beyond `span`.
 class ValueBins {
  public:
   ValueBins(ValueRange range, float span)
@@ -18,7 +18,7 @@ class ValueBins {
 
   /// Never falls as the value does. With no span, the top gives NaN, which converts to bin 0.
   u32 bin_of(float value) const {
-    return min(__float2uint_rz((range_.high - value) * boost_ * scale_), kRowBins - 1);
+    return min(__float2uint_rz(depth_of(value, range_.high) * boost_ * scale_), kRowBins - 1);
   }
 
   /// Exactly the values of a bin that is not empty.
@@ -48,7 +48,7 @@ inline void build_row_bins(Row row, ValueBins bins, Weigher weigher) {
   u32 run_bin = 0;
   Tally run{0, 0};
   const ValueRange range = bins.range();
-  row.for_each_octet([&](u32 /*slot*/, u32 /*first*/, const Octet& octet) {
+  row.for_each_octet([&](u32 /*slot*/, u32 /*first*/, const Row::Octet& octet) {
     const float top = octet.top();
     const float bottom = octet.bottom_or_nan();
     if (top < range.low || bottom > range.high) return;
@@ -90,7 +90,7 @@ inline ValueRange tighten(Row row, ValueRange range) {
   __syncthreads();
   ValueRange seen{infinity(), -infinity()};
   u32 count = 0;
-  row.for_each_octet([&](u32 slot, u32 first, const Octet& octet) {
+  row.for_each_octet([&](u32 slot, u32 first, const Row::Octet& octet) {
     if (first == TileShare::first_token(first / kTileTokens, 0)) count = 0;
 #pragma unroll
     for (u32 i = 0; i < Octet::kTokens; ++i) {
@@ -121,6 +121,7 @@ inline Prefix prefix_in_ties(Row row, float value, Weigher weigher, Limit limit)
   const block::Pick tile = block::pick<kTiles>(
       [](u32 i) { return cluster::of_tile(shared().tile_ties, i); }, [&](u64) { return count; });
   const u32 start = tile.item * kTileTokens;
+  row.cover(tile.item);
   const block::Pick token =
       block::pick<kTileTokens>([&](u32 i) { return row.at(start + i) == value ? 1U : 0U; },
                                [&](u64) { return tile.offset; });
@@ -138,7 +139,7 @@ class RowRanking {
     const Weigher weigher{rate, top_};
     const float floor = fmaxf(limit.floor, floor_);
     const float weighty_span = 41 / rate.scale / rate.shrink;  // Weights are zero beyond it.
-    ValueBins bins({floor, top_}, fminf(top_ - floor, weighty_span));
+    ValueBins bins({floor, top_}, fminf(depth_of(floor, top_), weighty_span));
     const Histogram histogram(shared().row_bins);
     bool build = built_.change_to(floor, rate);
     Tally before{0, 0};
@@ -160,7 +161,8 @@ class RowRanking {
         return after(before,
                      detail::prefix_in_ties(row_, range.low, weigher, remainder(limit, before)));
       }
-      bins = ValueBins(range, range.high - range.low);  // Its ends part, so each level holds fewer.
+      bins = ValueBins(
+          range, depth_of(range.low, range.high));  // Its ends part, so each level holds fewer.
       built_.forget();
     }
   }

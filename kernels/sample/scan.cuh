@@ -1,11 +1,14 @@
-// The one read of the row. It leaves the maximum of every group and class, and, if asked, the
-// summary of every tile.
+// The one read of the row. It leaves the maximum of every group and class, and, if the request
+// needs it, the summary of every tile.
 #pragma once
 
-#include "sample/row.cuh"
-#include "sample/tally.cuh"
+#include "sample/tiles.cuh"
 
 namespace srt {
+
+/// For a later pass that skips the tiles with no kept token.
+constexpr bool kKeepsTileTops =
+    Config::kOp == Op::filter || Config::kLogprobs == Logprobs::processed || kRejection;
 
 struct Scan {
   float top;  ///< The row's largest value that is not NaN, or -inf.
@@ -18,25 +21,36 @@ inline uint4 own_class_tops() {
   return reinterpret_cast<const uint4*>(shared().class_top)[warp::lane()];
 }
 
+/// Until the scan ends.
+inline void flag_nan() {
+  atomicOr(cluster::size() == 1 ? &shared().saw_nan : &shared().own_saw_nan, 1U);
+}
+
 namespace detail {
 
-/// The pairwise sum whose order is part of the deterministic result; src/cpu has its twin.
-inline TileSummary summarize(const TileShare& share, float lane_top, Rate rate) {
-  const Weigher weigher{rate, value_of_ordinal(warp::max(ordinal_of(lane_top)))};
-  float sums[TileShare::kPieces];
+/// Raises the tops of the lane's octets, which left out the edited tokens. Putting each in its
+/// octet is slow, so a lane edits the `touched` and `allowed` of its 32 consecutive tokens, and
+/// their maximum joins one of the four octets that they span. No group is smaller than that.
+/// `nan_trap`, which is of packed logits, becomes NaN if an edited value is.
+inline void raise_by_edits(RawRow row, u32 first, u32 touched, u32 allowed,
+                           float (&tops)[TileShare::kPieces], u32& nan_trap) {
+  const u32* slots = edits::slots_from(first);
+  const Penalties penalties = shared().preparation.penalties;
+  float top = -infinity();
+#pragma unroll 1
+  for (u32 rest = touched & allowed; rest != 0;) {
+    const u32 bit = 31 - __clz(rest);
+    rest ^= 1U << bit;
+    const u32 slot = slots[__popc(touched & ((1U << bit) - 1))];
+    const float value = edits::apply(row.at(first + bit), first + bit, slot, penalties);
+    top = fmaxf(top, value);
+    nan_trap = isnan(value) ? ~0U : nan_trap;
+  }
 #pragma unroll
   for (u32 i = 0; i < TileShare::kPieces; ++i) {
-    const auto pair = [&](u32 j) {
-      return weigher.ratio(share.pieces[i][j]) + weigher.ratio(share.pieces[i][j + 1]);
-    };
-    sums[i] = (pair(0) + pair(2)) + (pair(4) + pair(6));
+    const float edited = __shfl_sync(warp::kAll, top, Row::word_lane(i));
+    tops[i] = fmaxf(tops[i], warp::lane() % 4 == i ? edited : -infinity());
   }
-  float sum = (sums[0] + sums[1]) + (sums[2] + sums[3]);
-#pragma unroll
-  for (u32 distance = 1; distance < warp::kLanes; distance *= 2) {
-    sum += __shfl_xor_sync(warp::kAll, sum, distance);
-  }
-  return {weigher.top, sum};
 }
 
 /// Reduces `top` over the lanes that share a group, and stores it for the group of that octet.
@@ -76,37 +90,53 @@ inline float merge_classes() {
 
 }  // namespace detail
 
-/// Needs the class maxima and the NaN flags cleared.
-inline Scan scan_row(Row row, bool summarize_tiles, Rate rate) {
+/// Needs the class maxima and the NaN flags cleared. A warp calls also(slot) after each tile.
+template <class Also>
+Scan scan_row(Row row, Also also) {
+  const bool summarize_tiles = shared().request.needs_row_mass(Config::kOrder);
+  const Rate rate = shared().request.nucleus_rate;
   Scan scan{0, {-infinity(), -infinity(), -infinity(), -infinity()}};
   u32 nan_trap = 0;
-  row.for_each_tile([&](u32 slot, const TileShare& share) {
+  row.for_each_slot([&](u32 slot) {
+    auto loaded = row.stream(slot);
+    if constexpr (Config::kLogprobs == Logprobs::raw)
+      summarize_second<Config::kInput>(slot, loaded.stored);
+    const u32 first = Row::word_start(cluster::tile_in(slot));
+    const u32 touched = kEdits ? edits::touched_from(first) : 0;
+    float tops[TileShare::kPieces];
+#pragma unroll
+    for (u32 i = 0; i < TileShare::kPieces; ++i) {
+      Octet& octet = loaded.stored.pieces[i];
+      octet = Row::masked({octet, Row::octet_bits(loaded.allowed & ~touched, i)});
+      tops[i] = top_of<Config::kInput>(octet);
+#pragma unroll
+      for (const u32 bits : octet.words) nan_trap = ptx::packed_min_or_nan<kDtype>(nan_trap, bits);
+    }
+    if constexpr (kEdits)
+      detail::raise_by_edits(row.raw(), first, touched, loaded.allowed, tops, nan_trap);
     float lane_top = -infinity();
 #pragma unroll
     for (u32 i = 0; i < TileShare::kPieces; ++i) {
-      const float top = share.pieces[i].top();
-      scan.fine_class_top[i] = fmaxf(scan.fine_class_top[i], top);
-      lane_top = fmaxf(lane_top, top);
-      if constexpr (kGroupTokens < kTileTokens) detail::store_group_top(slot, i, top);
-#pragma unroll
-      for (const u32 word : share.pieces[i].words) {
-        nan_trap = ptx::packed_min_or_nan<kDtype>(nan_trap, word);
-      }
+      scan.fine_class_top[i] = fmaxf(scan.fine_class_top[i], tops[i]);
+      lane_top = fmaxf(lane_top, tops[i]);
+      if constexpr (kGroupTokens < kTileTokens) detail::store_group_top(slot, i, tops[i]);
     }
     if constexpr (kGroupTokens == kTileTokens) detail::store_group_top(slot, 0, lane_top);
-    if (summarize_tiles) {
-      const TileSummary summary = detail::summarize(share, lane_top, rate);
+    if (summarize_tiles || kKeepsTileTops) {
+      TileSummary summary{warp_top(lane_top), 0};
+      if (summarize_tiles)
+        summary = summarize(row, cluster::tile_in(slot), loaded.stored, {rate, summary.top});
       if (warp::lane() == 0) shared().tiles[slot] = summary;
     }
+    also(slot);
   });
 
   const float* fine = scan.fine_class_top;
   const float own_top = fmaxf(fmaxf(fine[0], fine[1]), fmaxf(fine[2], fine[3]));
   u32* classes = cluster::size() == 1 ? shared().class_top : shared().own_class_top;
   atomicMax(&classes[threadIdx.x % kClasses], ordinal_of(own_top));
-  if (isnan(unpack(nan_trap, 0)) || isnan(unpack(nan_trap, kWordElements - 1))) {
-    atomicOr(cluster::size() == 1 ? &shared().saw_nan : &shared().own_saw_nan, 1U);
-  }
+  const float least = kProbs ? 0 : -infinity();
+  if (!(unpack(nan_trap, 0) >= least && unpack(nan_trap, kWordElements - 1) >= least)) flag_nan();
   cluster::sync();
   scan.top = detail::merge_classes();
   return scan;

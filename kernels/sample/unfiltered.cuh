@@ -1,31 +1,28 @@
-// What needs no ranking: the first token, the row's mass, and a draw with every filter off.
+// What needs no ranking: the first token, and a draw with every filter off.
 #pragma once
 
 #include "sample/scan.cuh"
 
 namespace srt {
 
-/// The smallest index that holds `top`, in the first warp. Needs `first_match` set to all ones.
+/// The smallest index that holds `top`, in the first warp at least. Needs `first_match` set to all
+/// ones.
 inline u32 first_token(Row row, float top) {
   const u32 holders = groups_reaching(top);
   const u32 first = warp::min(holders == 0 ? ~0U : group_start(own_group(__ffs(holders) - 1)));
   if (warp::lane() == 0 && first != ~0U) atomicMin(&shared().first_match, first);
   cluster::sync();
-  if (warp::index() != 0) return 0;
+  if (!kKeepsCut && !kEdits && warp::index() != 0) return 0;
 
   const bool present = warp::lane() < cluster::size();
   const u32 start = warp::min(present ? cluster::peer(shared().first_match, warp::lane()) : ~0U);
+  row.cover(start / kTileTokens);
   u32 token = ~0U;
 #pragma unroll 2
   for (u32 i = warp::lane(); i < kGroupTokens; i += warp::kLanes) {
     if (row.at(start + i) == top) token = min(token, start + i);
   }
   return warp::min(token);
-}
-
-inline u64 row_mass(Weigher weigher) {
-  return block::sum<kTiles>(
-      [&](u32 tile) { return weigher.mass(cluster::of_tile(shared().tiles, tile)); });
 }
 
 /// Draws a tile by its mass, then a token of that tile by its weight.
@@ -36,6 +33,7 @@ inline u32 draw_unfiltered(Row row, Weigher weigher, Bits128 random) {
           .item;
   const Weigher within{weigher.rate, cluster::of_tile(shared().tiles, tile).top};
   const u32 start = tile * kTileTokens;
+  row.cover(tile);
   return start + block::pick<kTileTokens>([&](u32 i) { return within.weight(row.at(start + i)); },
                                           [&](u64 mass) { return point_in(mass, random.high); })
                      .item;

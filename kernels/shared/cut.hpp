@@ -5,6 +5,7 @@
 // Answers are exact integers, so how a Ranking finds them cannot change a token.
 #pragma once
 
+#include "shared/options.hpp"
 #include "shared/order.hpp"
 #include "shared/request.hpp"
 
@@ -55,12 +56,33 @@ struct Filters {
   [[nodiscard]] Limit widest() const { return top_p_is_pending ? before_top_p : limit; }
 };
 
+/// The smallest probability that min-p keeps, for a finite `top`.
+inline float min_p_probability(const Request& request, float top) {
+  if (request.plain_min_p > 0) return round_up(static_cast<double>(top) * request.plain_min_p);
+  u32 low = 1;
+  u32 high = bits_of(top);
+  while (low < high) {
+    const u32 middle = (low + high) / 2;
+    if (portable_log_ratio(float_of(middle), top) >= request.min_p_gap) {
+      high = middle;
+    } else {
+      low = middle + 1;
+    }
+  }
+  return float_of(low);
+}
+
 /// `row_mass` is read only if the request needs it and `top` is finite. Tokens at +inf share all
 /// the mass, which is a filter ahead of every other.
-inline Filters filters_of(const Request& request, ChainOrder order, float top, u64 row_mass) {
+inline Filters filters_of(const Request& request, ChainOrder order, Values values, float top,
+                          u64 row_mass) {
   const bool infinite = top == infinity();
   const float base = infinite ? top : -kLargestFloat;
-  const float floor = request.has_min_p ? at_least(round_up(top + request.min_p_gap), base) : base;
+  const float floor = !request.has_min_p
+                          ? base
+                          : at_least(values == Values::probs ? min_p_probability(request, top)
+                                                             : round_up(top + request.min_p_gap),
+                                     base);
 
   Filters filters{
       {request.top_k, kAnyMass, floor},
@@ -76,6 +98,22 @@ inline Filters filters_of(const Request& request, ChainOrder order, float top, u
 
 /// A uniform point in [1, mass]. The item whose running mass first reaches it has weight.
 inline u64 point_in(u64 mass, u64 random) { return high_product(mass, random) + 1; }
+
+/// What a chain keeps: the tokens up to `last`, which weigh `mass` at the temperature of the draw.
+struct Kept {
+  Key last;
+  u64 mass;
+
+  static Kept only(float value, u32 token) {
+    return {key_of(value, token), static_cast<u64>(kFullWeight)};
+  }
+
+  /// For probabilities that are weighed against 1, and sum to it.
+  static Kept as_given() { return {last_key(), static_cast<u64>(kFullWeight)}; }
+
+  /// For a row with nothing to choose.
+  static Kept nothing() { return only(infinity(), 0); }
+};
 
 /// Works out what a chain keeps, one question at a time:
 ///   while (!cut.settled()) cut.answer(ranking.prefix(cut.question(), cut.rate()));
@@ -106,13 +144,16 @@ class Cut {
       settled_ = rate() == request_.draw_rate;
       filtered_ = true;
       limit_ = {reached ? prefix.count : kAnyCount, kAnyMass, limit_.floor};
-      kept_mass_ = prefix.mass;
+      kept_ = {reached ? prefix.last : key_of(limit_.floor, kLastIndex), prefix.mass};
     }
   }
 
+  /// Once settled.
+  [[nodiscard]] Kept kept() const { return kept_; }
+
   /// Once settled: the question whose prefix ends at the drawn token.
   [[nodiscard]] Limit draw(u64 random) const {
-    return {kAnyCount, point_in(kept_mass_, random), limit_.floor};
+    return {kAnyCount, point_in(kept_.mass, random), limit_.floor};
   }
 
  private:
@@ -123,7 +164,7 @@ class Cut {
   bool filtered_ = false;
   bool settled_ = false;
   Limit limit_;
-  u64 kept_mass_ = 0;
+  Kept kept_{};
 };
 
 }  // namespace srt

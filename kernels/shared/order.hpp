@@ -37,4 +37,19 @@ inline float value_of(Key key) { return value_of_ordinal(ordinal_of(key)); }
 
 inline u32 index_of(Key key) { return kLastIndex - (static_cast<u32>(key) & kLastIndex); }
 
+/// The prefix of the order that ends at a key.
+struct Boundary {
+  float value;
+  u32 index;
+
+  static Boundary at(Key last) { return {value_of(last), index_of(last)}; }
+
+  [[nodiscard]] bool keeps(float x, u32 token) const {
+    return x > value || (x == value && token <= index);
+  }
+};
+
+/// The last place of a token that is not masked.
+inline Key last_key() { return key_of(-kLargestFloat, kLastIndex); }
+
 }  // namespace srt

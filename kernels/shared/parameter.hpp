@@ -9,7 +9,8 @@ namespace srt {
 constexpr u32 kStatusNan = 1;
 constexpr u32 kStatusEmpty = 2;
 constexpr u32 kStatusBadParameter = 4;
-constexpr u32 kStatusBits = 3;
+constexpr u32 kStatusBadId = 8;
+constexpr u32 kStatusBits = 4;
 
 /// `marks` has a word for each status bit, which is set once any row has raised that bit.
 inline void report_status(u32* statuses, u32* marks, u32 row, u32 status) {
@@ -55,6 +56,38 @@ struct Parameter {
 
 using RealParameter = Parameter<float, float, double>;
 using IntegerParameter = Parameter<i64, i32, i64>;
+
+/// A row of ids, of which kPadding is none.
+struct IdList {
+  static constexpr i32 kPadding = -1;
+
+  const void* ids;
+  u32 size;
+  bool wide;
+
+  /// An id that int32 does not hold is still out of range.
+  [[nodiscard]] i32 operator[](u32 i) const {
+    if (!wide) return static_cast<const i32*>(ids)[i];
+    const i64 id = static_cast<const i64*>(ids)[i];
+    return id == static_cast<i32>(id) ? static_cast<i32>(id) : kPadding - 1;
+  }
+};
+
+/// Rows of 32-bit or 64-bit elements. Without any, the width is 0.
+struct Table {
+  const void* data;
+  u64 row_stride;  ///< In elements.
+  u32 width;
+  bool wide;
+
+  [[nodiscard]] u32 element_bytes() const { return wide ? 8 : 4; }
+
+  [[nodiscard]] const void* row(u32 index) const {
+    return static_cast<const char*>(data) + index * row_stride * element_bytes();
+  }
+
+  [[nodiscard]] IdList ids(u32 index) const { return {row(index), width, wide}; }
+};
 
 /// Sets an element of an array of int64, or else of int32.
 inline void write_id(void* ids, bool wide, u64 at, i64 id) {

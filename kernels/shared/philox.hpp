@@ -32,7 +32,7 @@ inline Bits128 philox(Bits128 counter, u64 key) {
 }
 
 /// What random bits are for. Purposes never share bits, whatever the seed and position.
-enum class Stream : u64 { draw = 0 };
+enum class Stream : u64 { draw = 0, accept = 1, redraw = 2 };
 
 inline Bits128 random_bits(u64 seed, u64 position, Stream stream) {
   return philox({position, static_cast<u64>(stream)}, seed);

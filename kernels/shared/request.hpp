@@ -27,7 +27,9 @@ struct Request {
   bool has_min_p;
   u32 top_k;          ///< kAnyCount when off.
   float top_p;        ///< 1 when off.
-  double min_p_gap;   ///< Min-p keeps the values from top + min_p_gap up.
+  float temperature;  ///< 1 when greedy.
+  float plain_min_p;  ///< Min-p if it sees no temperature, and otherwise 0.
+  double min_p_gap;   ///< Min-p keeps the logits from top + min_p_gap up.
   Rate nucleus_rate;  ///< The temperature that top-p sees.
   Rate draw_rate;
 
@@ -45,7 +47,15 @@ struct Request {
   }
 };
 
-inline Request request_of(const SampleParams& params, u32 row, ChainOrder order, u32 vocab) {
+inline Request greedy_request(bool invalid) {
+  Request request{};
+  request.invalid = invalid;
+  request.greedy = true;
+  request.temperature = 1;
+  return request;
+}
+
+inline Request request_of(const StageParams& params, u32 row, ChainOrder order, u32 vocab) {
   const auto raw_temperature = params.temperature.fetch(row);
   const auto raw_top_k = params.top_k.fetch(row);
   const auto raw_top_p = params.top_p.fetch(row);
@@ -55,16 +65,17 @@ inline Request request_of(const SampleParams& params, u32 row, ChainOrder order,
   const float top_p = params.top_p.decode(raw_top_p);
   const float min_p = params.min_p.decode(raw_min_p);
 
-  Request request{};
-  request.invalid = !(valid_temperature(temperature) && valid_top_p(top_p) && valid_min_p(min_p));
-  request.greedy = request.invalid || temperature == 0;
-  if (request.greedy) return request;
+  const bool valid = valid_temperature(temperature) && valid_top_p(top_p) && valid_min_p(min_p);
+  if (!valid || temperature == 0) return greedy_request(!valid);
 
+  Request request{};
+  request.temperature = temperature;
   request.top_k = top_k > 0 && top_k < vocab ? static_cast<u32>(top_k) : kAnyCount;
   request.top_p = top_p;
   request.has_min_p = min_p > 0;
   if (request.has_min_p) {
     const double seen = order.temperature_before_min_p ? temperature : 1.0F;
+    request.plain_min_p = seen == 1 ? min_p : 0;
     request.min_p_gap = seen * static_cast<double>(portable_log(min_p));
   }
   request.draw_rate = rate_of(temperature);

@@ -5,13 +5,20 @@
 // multiply and an add are fused only where `fused` says so.
 #pragma once
 
-#ifndef __CUDACC_RTC__
+#ifdef __CUDACC_RTC__
+#define SRT_OUT_OF_LINE __noinline__
+#define SRT_ROLLED _Pragma("unroll 1")
+#else
 #include <bit>
 #include <cmath>
+#define SRT_OUT_OF_LINE
+#define SRT_ROLLED
 #endif
 
 namespace srt {
 
+using u8 = unsigned char;
+using i8 = signed char;
 using u16 = unsigned short;
 using u32 = unsigned int;
 using u64 = unsigned long long;
@@ -27,6 +34,7 @@ inline float float_of(u32 bits) { return __uint_as_float(bits); }
 inline float fused(float a, float b, float c) { return __fmaf_rn(a, b, c); }
 inline float at_least(float x, float low) { return fmaxf(x, low); }
 inline u64 high_product(u64 a, u64 b) { return __umul64hi(a, b); }
+inline u32 lowest_bit(u64 bits) { return __ffsll(bits) - 1; }
 #else
 inline u32 bits_of(float x) { return std::bit_cast<u32>(x); }
 inline float float_of(u32 bits) { return std::bit_cast<float>(bits); }
@@ -37,6 +45,7 @@ inline u64 high_product(u64 a, u64 b) {
   __extension__ using Wide = unsigned __int128;
   return static_cast<u64>(static_cast<Wide>(a) * b >> 64);
 }
+inline u32 lowest_bit(u64 bits) { return static_cast<u32>(std::countr_zero(bits)); }
 #endif
 
 inline float infinity() { return float_of(kInfinityBits); }
@@ -64,6 +73,10 @@ constexpr T divide_up(T a, T b) {
 enum class Dtype : u32 { f32, f16, bf16 };
 
 constexpr u32 size_of(Dtype dtype) { return dtype == Dtype::f32 ? 4 : 2; }
+
+constexpr float largest_of(Dtype dtype) {
+  return dtype == Dtype::f32 ? kLargestFloat : dtype == Dtype::f16 ? 65504 : 0x1.fep127F;
+}
 
 /// A 32-bit word whose every element is -inf.
 constexpr u32 minus_infinity_word(Dtype dtype) {

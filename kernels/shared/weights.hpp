@@ -1,7 +1,8 @@
-// From logits to weights. Deterministic tokens depend on every rounding in this file.
+// From values to weights. Deterministic tokens depend on every rounding in this file.
 #pragma once
 
 #include "shared/layout.hpp"
+#include "shared/logarithm.hpp"
 
 namespace srt {
 
@@ -27,7 +28,7 @@ inline Rate rate_of(float temperature) {
   return {huge ? 0x1p-64F : 0.5F, finite, -64 / finite};
 }
 
-/// 2^(a * b) from IEEE operations alone, within 1.7e-7, for a product in [-64, 0].
+/// 2^(a * b) from IEEE operations alone, within 1.7e-7, for a product in [-125, 0].
 struct PortableExp2 {
   static float of_product(float a, float b) {
     constexpr float kRounder = 0x1.8p23F;  // Adding it leaves the nearest integer in the low bits.
@@ -43,38 +44,32 @@ struct PortableExp2 {
   }
 };
 
-/// The natural logarithm of x in (0, 1], from IEEE operations alone.
-inline float portable_log(float x) {
-  constexpr u32 kRootHalfBits = 0x3f3504f3U;
-  const u32 bits = bits_of(x * 0x1p24F);  // No longer subnormal.
-  const i32 exponent = static_cast<i32>(bits - kRootHalfBits) >> 23;
-  const float mantissa = float_of(bits - (static_cast<u32>(exponent) << 23));
-  const float s = (mantissa - 1) / (mantissa + 1);  // log(mantissa) = 2 atanh(s)
-  float series = 2.0F / 9;
-  series = fused(series, s * s, 2.0F / 7);
-  series = fused(series, s * s, 2.0F / 5);
-  series = fused(series, s * s, 2.0F / 3);
-  series = fused(series, s * s, 2.0F);
-  return fused(static_cast<float>(exponent - 24), 0x1.62e43p-1F, series * s);
-}
-
 /// The largest value of a tile, and the sum of its tokens' ratios to that value.
 struct TileSummary {
   float top;
   float sum;
 };
 
-/// Weighs values against `top`, the largest of them.
-template <class Exp2>
+/// Weighs values against `top`, the largest of them. `input.probs` says whether they are
+/// probabilities; in a kernel it is a constant.
+template <class Exp2, class Input>
 struct BasicWeigher {
   Rate rate;
   float top;
+  Input input{};
 
-  /// exp((x - top) / T), for a finite top. NaN and -inf give 2^-64.
-  [[nodiscard]] float ratio(float x) const { return power(difference(x)); }
+  /// exp((x - top) / T), or (x / top)^(1 / T), for a finite top. NaN and -inf give 2^-64 or less.
+  [[nodiscard]] float ratio(float x) const {
+    if (input.probs && is_linear()) {
+      const float boost = top < 0x1p-64F ? 0x1p64F : top > 0x1p64F ? 0x1p-64F : 1;  // For 1 / top.
+      return at_least(x, 0) * boost * (1 / (top * boost));
+    }
+    return power(difference(x));
+  }
 
   /// An integer, so that sums of weights do not depend on their order. `top` may be +inf.
   [[nodiscard]] u64 weight(float x) const {
+    if (input.probs) return static_cast<u64>((x == top ? 1 : ratio(x)) * kFullWeight);
     return static_cast<u64>(power(x == top ? 0 : difference(x)) * kFullWeight);
   }
 
@@ -82,8 +77,26 @@ struct BasicWeigher {
     return static_cast<u64>(tile.sum * ratio(tile.top) * kFullWeight);
   }
 
+  /// The ratio as far down as a normal f32 goes, and then 0. `top` may be +inf.
+  [[nodiscard]] float fine_ratio(float x) const {
+    if (input.probs && is_linear()) return x == top ? 1 : ratio(x);
+    const float below = x == top ? 0 : difference(x);
+    return below >= rate.lowest * (125.0F / 64) ? Exp2::of_product(below, rate.scale) : 0;
+  }
+
+  /// The logarithm of the ratio at a temperature, which is that of `rate`. `top` may be +inf.
+  [[nodiscard]] float log_ratio(float x, float temperature) const {
+    if (x == top) return 0;
+    return input.probs ? portable_log_ratio(x, top) / temperature
+                       : fused(x, 0.5F, -top * 0.5F) / temperature * 2;
+  }
+
  private:
+  /// Probabilities at a temperature of 1 need no logarithm.
+  [[nodiscard]] bool is_linear() const { return rate == rate_of(1); }
+
   [[nodiscard]] float difference(float x) const {
+    if (input.probs) return portable_log_ratio(x, top) * rate.shrink;
     return fused(x, rate.shrink, -top * rate.shrink);
   }
 

@@ -23,19 +23,22 @@ void for_each_bit(u32 mask, u32 first_place, Visit visit) {
 class Sieve {
  public:
   Sieve(const Window& window, Key floor)
-      : start_(window.token_of(0)),
-        ties_end_(window.token_of(lesser(index_of(floor) + 1, window.length()))),
-        last_tie_tile_(window.token_of(index_of(floor)) / kTileTokens),
+      : ties_start_(window.token_of(
+            Config::kLastTies ? lesser(precedence(index_of(floor)), window.length()) : 0)),
+        ties_end_(window.token_of(
+            Config::kLastTies ? window.length() : lesser(index_of(floor) + 1, window.length()))),
+        edge_tile_(window.token_of(precedence(index_of(floor))) / kTileTokens),
         nan_passes_(ordinal_of(floor) == 0),
         with_ties_(least_from(ordinal_of(floor))),
         without_ties_(least_from(ordinal_of(floor) + 1)) {}
 
   /// Bit i is for share[i].
   u32 passing(const TileShare& share, u32 tile) const {
-    u32 mask = at_least(share, tile < last_tie_tile_ ? with_ties_ : without_ties_);
-    if (tile == last_tie_tile_ || (nan_passes_ && tile < last_tie_tile_)) {
-      const u32 with_ties = nan_passes_ ? ~before(start_, tile) : at_least(share, with_ties_);
-      mask |= with_ties & before(ties_end_, tile);
+    const bool ties_pass = Config::kLastTies ? tile > edge_tile_ : tile < edge_tile_;
+    u32 mask = at_least(share, ties_pass ? with_ties_ : without_ties_);
+    if (tile == edge_tile_ || (nan_passes_ && ties_pass)) {
+      const u32 with_ties = nan_passes_ ? ~0U : at_least(share, with_ties_);
+      mask |= with_ties & ~before(ties_start_, tile) & before(ties_end_, tile);
     }
     return mask;
   }
@@ -65,9 +68,9 @@ class Sieve {
     return static_cast<u32>((1ULL << count) - 1);
   }
 
-  u32 start_;
-  u32 ties_end_;  ///< Tokens before it pass with the floor's own value.
-  u32 last_tie_tile_;
+  u32 ties_start_;  ///< The tokens from here to `ties_end_` pass with the floor's own value.
+  u32 ties_end_;
+  u32 edge_tile_;  ///< That of the floor's own token.
   bool nan_passes_;
   float with_ties_;
   float without_ties_;

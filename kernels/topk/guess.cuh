@@ -38,7 +38,7 @@ class Sample {
 #pragma unroll
         for (u32 j = 0; j < Quad::kTokens; ++j)
           keys_[j] = greater(keys_[j], key_of_ordinal(ordinal_with_nan_last(seen[i][j]),
-                                                      window.index_of(tokens[i]) + j));
+                                                      precedence(window.index_of(tokens[i]) + j)));
       }
     }
   }

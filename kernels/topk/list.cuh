@@ -12,18 +12,22 @@ struct List {
   u32 own_top;  ///< The largest ordinal that this thread wrote.
   bool whole;   ///< It is the whole window, so a slot is an index.
 
-  /// Calls visit(ordinal, slot) for each of the thread's slots. The list ends in up to three NaNs,
-  /// which rank after every real score.
+  /// Calls visit(ordinal, precedence) for each of the thread's slots. The list ends in up to three
+  /// NaNs, which rank after every real score.
   template <class Visit>
   void for_each_score(Visit visit) const {
 #pragma unroll 2
     for (u32 slot = threadIdx.x * 4; slot < size; slot += kThreads * 4) {
       const uint4 four = four_from(slot);
-      visit(four.x, slot);
-      visit(four.y, slot + 1);
-      visit(four.z, slot + 2);
-      visit(four.w, slot + 3);
+      visit(four.x, precedence_of(slot));
+      visit(four.y, precedence_of(slot + 1));
+      visit(four.z, precedence_of(slot + 2));
+      visit(four.w, precedence_of(slot + 3));
     }
+  }
+
+  u32 precedence_of(u32 slot) const {
+    return Config::kLastTies && slot < size ? size - 1 - slot : slot;
   }
 
   static uint4 four_from(u32 slot) {
@@ -115,14 +119,16 @@ __noinline__ Harvest collect_exactly(Window window, Key guess, u32 reached) {
   const bool too_few = reached < kSelected;
   const auto for_each_score = [&](auto visit) {
     window.for_each_score([&](u32 ordinal, u32 index) {
-      if ((key_of_ordinal(ordinal, index) < guess) == too_few) visit(ordinal, index);
+      if ((key_of_ordinal(ordinal, precedence(index)) < guess) == too_few)
+        visit(ordinal, precedence(index));
     });
   };
   const u32 top = ordinal_of(infinity());
   const Key floor = find_floor<Scope::cluster>(
       for_each_score,
       too_few ? range_below(ordinal_of(guess)) : Range{top, top - ordinal_of(guess)},
-      window.length() - 1, {too_few ? kSelected - reached : kSelected, kCandidates - kSelected});
+      Config::kLastTies ? kLastIndex : window.length() - 1,
+      {too_few ? kSelected - reached : kSelected, kCandidates - kSelected});
   Collector collector(window);
   return harvest(collector, floor);
 }

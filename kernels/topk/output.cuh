@@ -5,7 +5,7 @@
 
 namespace srt {
 
-/// Fills `chosen` with the slots that reach `floor`, a key of an ordinal and a slot, in order.
+/// Fills `chosen` with the slots that reach `floor`, a key of an ordinal and a slot's precedence.
 inline void choose(u32 size, Key floor) {
   Storage& s = shared();
   const u32 each = (divide_up(size, 4 * kThreads) | 1) * 4;  // An odd stride has no bank conflicts.
@@ -18,12 +18,21 @@ inline void choose(u32 size, Key floor) {
     return (four.x >= least ? 1U << i : 0) | (four.y >= least ? 2U << i : 0) |
            (four.z >= least ? 4U << i : 0) | (four.w >= least ? 8U << i : 0);
   };
-  // Ties pass in the thread's first `ties` slots, which may end inside a group of four.
-  const u32 ties = clamped<i32>(index_of(floor) + 1 - first, 0, each);
-  u32 mask = at_least(ties / 4 * 4, ordinal_of(floor)) & ((1U << ties) - 1);
+  u32 mask = 0;
+  if constexpr (Config::kLastTies) {
+    const u32 passing_ties = ~0U << clamped<i32>(size - 1 - index_of(floor) - first, 0, each);
 #pragma unroll
-  for (u32 i = 0; i < kMostEach; i += 4) {
-    if (i < each) mask |= at_least(i, ordinal_of(floor) + (i + 4 <= ties ? 0 : 1));
+    for (u32 i = 0; i < kMostEach; i += 4) {
+      mask |= at_least(i, ordinal_of(floor) + 1) | (at_least(i, ordinal_of(floor)) & passing_ties);
+    }
+  } else {
+    // Ties pass in the thread's first `ties` slots, which may end inside a group of four.
+    const u32 ties = clamped<i32>(index_of(floor) + 1 - first, 0, each);
+    mask = at_least(ties / 4 * 4, ordinal_of(floor)) & ((1U << ties) - 1);
+#pragma unroll
+    for (u32 i = 0; i < kMostEach; i += 4) {
+      if (i < each) mask |= at_least(i, ordinal_of(floor) + (i + 4 <= ties ? 0 : 1));
+    }
   }
   mask &= (1U << count) - 1;
   for_each_bit(mask, block::scan(__popc(mask), s.warp_totals[0]).before,

@@ -20,6 +20,10 @@ struct Within {
   }
 };
 
+/// Of equal scores, the smaller precedence ranks first. Keys hold it in the place of the index.
+/// This also turns a precedence back into its index.
+inline u32 precedence(u32 index) { return Config::kLastTies ? kLastIndex - index : index; }
+
 using Quad = Piece<4>;
 using TileShare = Share<Vector>;
 

@@ -10,27 +10,40 @@ same device. On a GPU they run on the current stream and do not wait. Host array
 [1, 0]
 """
 
-from ._audit import AuditReport, audit
-from ._core import ROW_BAD_PARAMETER, ROW_EMPTY, ROW_NAN, VERSION, Error
+from ._audit import AuditReport, audit, audit_verified
+from ._core import ROW_BAD_ID, ROW_BAD_PARAMETER, ROW_EMPTY, ROW_NAN, VERSION, Error
+from ._filter import filter
+from ._options import RowOptions
 from ._runtime import Stats, configure, describe_system, prewarm, stats
-from ._sample import row_seed, sample
+from ._sample import SampleOptions, SampleResult, row_seed, sample
 from ._topk import topk
+from ._verify import TreeOptions, VerifyOptions, VerifyResult, verify
 
 __version__ = VERSION
 
 __all__ = [
+    "ROW_BAD_ID",
     "ROW_BAD_PARAMETER",
     "ROW_EMPTY",
     "ROW_NAN",
     "AuditReport",
     "Error",
+    "RowOptions",
+    "SampleOptions",
+    "SampleResult",
     "Stats",
+    "TreeOptions",
+    "VerifyOptions",
+    "VerifyResult",
     "audit",
+    "audit_verified",
     "configure",
     "describe_system",
+    "filter",
     "prewarm",
     "row_seed",
     "sample",
     "stats",
     "topk",
+    "verify",
 ]

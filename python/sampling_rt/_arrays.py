@@ -4,7 +4,6 @@ import numbers
 import os
 import random
 import sys
-from collections.abc import Sequence
 from typing import Any, Protocol, TypeVar
 
 from . import _core
@@ -25,6 +24,10 @@ Integer = int | Array | None
 
 _seeds = random.Random()
 os.register_at_fork(after_in_child=_seeds.seed)
+
+
+def _cannot_upload(name: str) -> ValueError:
+    return ValueError(f"{name} is on the host in a graph capture, but must be arrays on the device")
 
 
 class Kind:
@@ -50,7 +53,7 @@ class Kind:
     def stream(self, array: Any) -> int:
         return 0
 
-    def empty(self, like: Any, shape: Sequence[int], dtype: str) -> Any:
+    def empty(self, like: Any, shape: tuple[int, ...], dtype: str) -> Any:
         return self.library.empty(shape, dtype)
 
     def integer(self, like: Any, value: int) -> Any:
@@ -58,6 +61,10 @@ class Kind:
         array = self.empty(like, (1,), "int64")
         array.fill(value)
         return array
+
+    def upload(self, like: Any, rows: list[list[Any]], dtype: str, name: str) -> Any:
+        """Copies numbers to the device of `like`, without waiting for it."""
+        return self.library.array(rows, dtype)
 
     def to_host(self, array: Any) -> Any:
         return array
@@ -79,7 +86,7 @@ class _CuPy(Kind):
     def stream(self, array: Any) -> int:
         return int(self.library.cuda.get_current_stream(array.device.id).ptr)
 
-    def empty(self, like: Any, shape: Sequence[int], dtype: str) -> Any:
+    def empty(self, like: Any, shape: tuple[int, ...], dtype: str) -> Any:
         with like.device:
             return self.library.empty(shape, dtype)
 
@@ -87,12 +94,21 @@ class _CuPy(Kind):
         with like.device:
             return super().integer(like, value)
 
+    def is_capturing(self, like: Any) -> bool:
+        stream = self.library.cuda.get_current_stream(like.device.id)
+        return bool(stream.ptr and stream.is_capturing())
+
+    def upload(self, like: Any, rows: list[list[Any]], dtype: str, name: str) -> Any:
+        if self.is_capturing(like):
+            raise _cannot_upload(name)
+        with like.device:
+            return self.library.array(rows, dtype)
+
     def to_host(self, array: Any) -> Any:
         return array.get()
 
     def fresh_seed(self, like: Any, position: Integer) -> Any:
-        stream = self.library.cuda.get_current_stream(like.device.id)
-        if stream.ptr and stream.is_capturing() and not isinstance(position, self.library.ndarray):
+        if self.is_capturing(like) and not isinstance(position, self.library.ndarray):
             raise ValueError(
                 "seed is None in a CuPy graph capture, so every replay would draw the same; "
                 "pass a seed or a position in device memory, and change it between replays"
@@ -101,6 +117,14 @@ class _CuPy(Kind):
 
 
 class Torch(Kind):
+    """The public ways to get a stream or an array each take as long as all the rest of a call."""
+
+    def __init__(self, library: Any) -> None:
+        super().__init__(library)
+        _core.set_direct_type(library.Tensor)
+        guards = getattr(getattr(library._C, "_dynamo", None), "guards", None)
+        self._allocate = getattr(guards, "_empty_strided_cuda", None)
+
     def export(self, array: Any, name: str) -> object:
         try:
             if array.is_neg():
@@ -113,12 +137,28 @@ class Torch(Kind):
         return int(array.get_device()) if array.is_cuda else _core.DEVICE_CPU
 
     def stream(self, array: Any) -> int:
-        # The public current_stream() takes as long as all the rest of a call.
-        get = self.library._C._cuda_getCurrentRawStream if array.is_cuda else None
-        return get(array.get_device()) if get else 0
+        if not array.is_cuda:
+            return 0
+        stream: int = self.library._C._cuda_getCurrentRawStream(array.get_device())
+        return stream
 
-    def empty(self, like: Any, shape: Sequence[int], dtype: str) -> Any:
-        return like.new_empty(shape, dtype=getattr(self.library, dtype))
+    def is_capturing(self, like: Any) -> bool:
+        """The default stream cannot be captured."""
+        return bool(self.stream(like) and self.library.cuda.is_current_stream_capturing())
+
+    def empty(self, like: Any, shape: tuple[int, ...], dtype: str) -> Any:
+        element = getattr(self.library, dtype)
+        if self._allocate and like.is_cuda and 0 < len(shape) < 3:
+            array = self._allocate(shape, (1,) if len(shape) == 1 else (shape[1], 1), element)
+            if array.get_device() == like.get_device():  # It allocates on the current device.
+                return array
+        return like.new_empty(shape, dtype=element)
+
+    def upload(self, like: Any, rows: list[list[Any]], dtype: str, name: str) -> Any:
+        if self.is_capturing(like):
+            raise _cannot_upload(name)
+        on_host = self.library.tensor(rows, dtype=getattr(self.library, dtype), device="cpu")
+        return on_host.pin_memory().to(like.device, non_blocking=True) if like.is_cuda else on_host
 
     def integer(self, like: Any, value: int) -> Any:
         return like.new_full((1,), value, dtype=self.library.int64)
@@ -127,7 +167,7 @@ class Torch(Kind):
         return array.detach().cpu()
 
     def fresh_seed(self, like: Any, position: Integer) -> Any:
-        if like.is_cuda and self.library.cuda.is_current_stream_capturing():
+        if self.is_capturing(like):
             return self.seed_in_graph(like)
         return super().fresh_seed(like, position)
 
@@ -170,24 +210,28 @@ def kind_of(value: object, name: str) -> Kind:
         from ._torch_ops import TRACED
 
         return TRACED
-    return _require_kind(value, name)
+    return _kinds.get(type(value)) or _require_kind(value, name)
 
 
 _core.set_exporter(lambda array, name: _require_kind(array, name).export(array, name))
 
 
-def count(name: str, value: int, most: int) -> int:
+def count(name: str, value: int, most: int, fewest: int = 1) -> int:
     """Checks a number that sizes an output, before that is allocated."""
     if isinstance(value, bool) or not isinstance(value, (int, numbers.Integral)):
         raise TypeError(f"{name} is of type {type(value).__name__}, but must be an integer")
-    if not 1 <= value <= most:
-        raise ValueError(f"{name} is {value}, but must be from 1 to {most}")
+    if not fewest <= value <= most:
+        raise ValueError(f"{name} is {value}, but must be from {fewest} to {most}")
     return int(value)
+
+
+def dtype_name(dtype: object) -> str:
+    return (dtype.__name__ if isinstance(dtype, type) else str(dtype)).removeprefix("torch.")
 
 
 def id_dtype(name: str, dtype: object, out: Array | None) -> str:
     """The name of a dtype for ids, which `out` must have too if it is given."""
-    spelled = (dtype.__name__ if isinstance(dtype, type) else str(dtype)).removeprefix("torch.")
+    spelled = dtype_name(dtype)
     if spelled not in ("int32", "int64"):
         raise TypeError(f"{name} is {dtype!r}, but must be int32 or int64")
     if out is not None and not str(getattr(out, "dtype", spelled)).endswith(spelled):

@@ -1,12 +1,20 @@
 """Float64 checks of tokens against the logits they were drawn from."""
 
+from __future__ import annotations
+
 import math
-from typing import Any, Literal, TypedDict, cast
+from typing import TYPE_CHECKING, Any, Literal, TypedDict, cast
 
 from . import _core
 from ._arrays import Array, Integer, Real, find_kind, kind_of
-from ._sample import tokens_shape
+from ._options import batch_shape, keywords_of, names_of
+from ._sample import SAMPLE_OPTIONS, SampleOptions, SampleResult, tokens_shape, with_logprobs
+from ._verify import TreeOptions
 
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
+
+_NO_OUTPUTS = {"status", "valid", "token_dtype"}
 _USUAL_DRAWS = 100_000
 
 
@@ -22,16 +30,17 @@ class AuditReport(TypedDict):
     p_value: float
     replay: Literal["skipped", "passed", "failed"]
     per_row_parameters: Literal["skipped", "passed", "failed"]
+    logprobs: Literal["skipped", "passed", "failed"]
 
 
-def _on_host(value: Any) -> Any:
-    kind = find_kind(value)
-    return value if kind is None else kind.to_host(value)
+def _on_host(keywords: dict[str, Any]) -> dict[str, Any]:
+    kinds = {name: find_kind(value) for name, value in keywords.items()}
+    return keywords | {name: kind.to_host(keywords[name]) for name, kind in kinds.items() if kind}
 
 
 def audit(
     logits: Array,
-    tokens: Array | None = None,
+    tokens: Array | SampleResult | None = None,
     *,
     temperature: Real = 1.0,
     top_k: Integer = 0,
@@ -41,17 +50,15 @@ def audit(
     position: Integer = 0,
     chain: str = "hf",
     deterministic: bool = True,
-    ties: Literal["first", "all"] = "first",
-    draws: int | None = None,
-    vocab: int | None = None,
-    max_top_k: int | None = None,
-    blocks_per_row: int = 0,
+    logprobs: int | None = None,
+    **options: Unpack[SampleOptions],
 ) -> AuditReport:
     """Checks draws in float64. It copies to the host and waits, so it is not for serving.
 
-    With `tokens`, of shape batch or batch x draws, it judges whichever sampler drew them. Without,
-    it draws on the logits' device, about 100,000 tokens unless `draws` gives the number for each
-    row. The other arguments are those of `sample`. A failed audit raises nothing: read `passed`.
+    With `tokens`, of shape batch or batch x draws, it judges whichever sampler drew them, and
+    the logprobs too of a SampleResult. Without, it draws on the logits' device, about 100,000
+    tokens unless `draws` gives the number for each row. The other arguments are those of `sample`,
+    but for its outputs. A failed audit raises nothing: read `passed`.
 
     >>> import numpy as np
     >>> logits = np.log(np.array([[0.4, 0.3, 0.2, 0.1]], dtype=np.float32))
@@ -61,7 +68,8 @@ def audit(
     1
     """
     kind = kind_of(logits, "logits")
-    keywords = {
+    keywords = keywords_of("audit", kind, logits, options, SAMPLE_OPTIONS - _NO_OUTPUTS)
+    keywords |= {
         "logits": logits,
         "tokens": tokens,
         "temperature": temperature,
@@ -71,19 +79,63 @@ def audit(
         "seed": seed,
         "position": position,
         "chain": chain,
-        "ties": ties,
         "deterministic": deterministic,
-        "draws": draws,
-        "vocab": vocab,
-        "max_top_k": max_top_k,
-        "blocks_per_row": blocks_per_row,
     }
-    on_host = {name: _on_host(value) for name, value in keywords.items()}
+    if tokens is not None and logprobs is not None:
+        raise TypeError("logprobs is for the audit's own draws; pass a SampleResult as tokens")
+    if isinstance(tokens, SampleResult):
+        keywords |= {**tokens._asdict(), "logprobs": tokens.top_ids.shape[-1]}
+    keywords = _on_host(keywords)
+    like, rows = keywords["logits"], batch_shape(logits, keywords)
     if tokens is None:
-        if draws is None:
-            draws = on_host["draws"] = -(-_USUAL_DRAWS // max(math.prod(logits.shape[:-1]), 1))
-        like = on_host["logits"]
-        on_host["out"] = kind_of(like, "logits").empty(like, tokens_shape(logits, draws), "int32")
-    elif draws is None and len(getattr(tokens, "shape", ())) == len(logits.shape) > 0:
-        on_host["draws"] = tokens.shape[-1]
-    return cast(AuditReport, _core.audit(kind.device(logits), on_host))
+        if keywords.get("draws") is None:
+            keywords["draws"] = -(-_USUAL_DRAWS // max(math.prod(rows), 1))
+        host = kind_of(like, "logits")
+        keywords["out"] = host.empty(like, tokens_shape(like, keywords), "int32")
+        if logprobs is not None:
+            with_logprobs(host, like, keywords, keywords["out"], logprobs)
+    elif keywords.get("draws") is None and len(getattr(keywords["tokens"], "shape", ())) > len(
+        rows
+    ):
+        keywords["draws"] = keywords["tokens"].shape[-1]
+    return cast(AuditReport, _core.audit(kind.device(logits), keywords))
+
+
+def audit_verified(
+    target_logits: Array,
+    draft_tokens: Array,
+    tokens: Array,
+    *,
+    temperature: Real = 1.0,
+    top_k: Integer = 0,
+    top_p: Real = 1.0,
+    min_p: Real = 0.0,
+    chain: str = "hf",
+    **options: Unpack[TreeOptions],
+) -> AuditReport:
+    """Checks the `tokens` of any verifier, at each depth, against the target's distribution.
+
+    The arguments are those of `verify`. The requests must have drawn independently, and it takes
+    many for a report to be `conclusive`.
+
+    >>> import numpy as np
+    >>> target = np.zeros((500, 2, 4), dtype=np.float32)
+    >>> drafts = np.zeros((500, 1), dtype=np.int32)
+    >>> secretly_greedy = np.zeros((500, 2), dtype=np.int32)
+    >>> audit_verified(target + np.float32([1, 0, 0, 0]), drafts, secretly_greedy)["passed"]
+    False
+    """
+    kind = kind_of(target_logits, "target_logits")
+    known = names_of(TreeOptions) - _NO_OUTPUTS - {"max_top_k", "blocks_per_row"}
+    keywords = keywords_of("audit_verified", kind, target_logits, options, known)
+    keywords |= {
+        "target_logits": target_logits,
+        "draft_tokens": draft_tokens,
+        "tokens": tokens,
+        "temperature": temperature,
+        "top_k": top_k,
+        "top_p": top_p,
+        "min_p": min_p,
+        "chain": chain,
+    }
+    return cast(AuditReport, _core.audit_verified(_on_host(keywords)))

@@ -9,7 +9,12 @@ from ._arrays import Array, ArrayT, Integer, Kind, count, id_dtype, kind_of
 
 def _as_array(kind: Kind, like: Array, name: str, value: Any) -> Any:
     """The kernel reads windows and offsets from arrays alone."""
-    if value is None or isinstance(value, bool) or not isinstance(value, (int, numbers.Integral)):
+    if (
+        value is None
+        or hasattr(value, "__dlpack__")
+        or isinstance(value, bool)
+        or not isinstance(value, (int, numbers.Integral))
+    ):
         return value
     if not -(2**63) <= int(value) < 2**63:
         raise ValueError(f"{name} is too large, but must be from -2^63 to 2^63 - 1")
@@ -22,6 +27,7 @@ def topk(
     lengths: Integer = None,
     sort: Literal["none", "ascending", "value"] | None = None,
     *,
+    ties: Literal["first", "last"] = "first",
     starts: Integer = None,
     ends: Integer = None,
     rows_per_request: int = 1,
@@ -39,13 +45,14 @@ def topk(
 ) -> ArrayT:
     """The indices of the k best scores of each row's window. A shorter window ends in -1s.
 
-    Ties go to the smaller index. Windows and offsets are numbers, or arrays on the scores' device.
+    Windows and offsets are numbers, or arrays on the scores' device.
 
     Args:
         scores: batch x columns, or one row, in float32, float16 or bfloat16. Rows may be strided.
         k: From 1 to 8192. Each k has a module of its own.
         lengths: The length of each request's window. By default it runs to the row's end.
         sort: By index ("ascending", the default when deterministic) or by rank ("value").
+        ties: Whether equal scores rank by smaller index or by larger.
         starts: Where each window begins. Indices count from there.
         ends: Where each window ends, in place of `lengths`.
         rows_per_request: With n, row j of a request has its length - n + 1 + j scores.
@@ -73,7 +80,9 @@ def topk(
     k = count("k", k, _core.MOST_SELECTED)
     dtype = "int32" if index_dtype is None else id_dtype("index_dtype", index_dtype, out)
     if out is None:
-        out = cast("ArrayT", kind.empty(scores, (*scores.shape[:-1], k), dtype))
+        shape = scores.shape
+        rows = (shape[0], k) if len(shape) == 2 else (*shape[:-1], k)
+        out = cast("ArrayT", kind.empty(scores, rows, dtype))
     keywords = {
         "scores": scores,
         "out": out,
@@ -81,17 +90,22 @@ def topk(
         "status": status,
         "k": k,
         "lengths": _as_array(kind, scores, "lengths", lengths),
-        "starts": _as_array(kind, scores, "starts", starts),
-        "ends": _as_array(kind, scores, "ends", ends),
-        "offsets": _as_array(kind, scores, "offsets", offsets),
-        "page_table_rows": _as_array(kind, scores, "page_table_rows", page_table_rows),
         "page_table": page_table,
         "page_size": page_size,
         "rows_per_request": rows_per_request,
         "sort": sort,
+        "ties": ties,
         "deterministic": deterministic,
         "vocab": vocab,
         "blocks_per_row": blocks_per_row,
     }
+    for name, value in (
+        ("starts", starts),
+        ("ends", ends),
+        ("offsets", offsets),
+        ("page_table_rows", page_table_rows),
+    ):
+        if value is not None:
+            keywords[name] = _as_array(kind, scores, name, value)
     kind.run("topk", scores, keywords)
     return out

@@ -12,17 +12,66 @@ from ._arrays import Integer, Torch
 
 _EAGER = Torch(torch)
 
+_ROWS = {
+    "Tensor": [
+        "bitmask",
+        "bitmask_indices",
+        "logit_bias_ids",
+        "logit_bias_values",
+        "prompt_tokens",
+        "output_tokens",
+    ],
+    "output": ["out", "status", "valid"],
+    "float or Tensor": [
+        "temperature",
+        "top_p",
+        "min_p",
+        "repetition_penalty",
+        "frequency_penalty",
+        "presence_penalty",
+    ],
+    "SymInt or Tensor": ["top_k"],
+    "SymInt": ["vocab", "max_top_k", "blocks_per_row"],
+    "str": ["chain", "ties", "input"],
+    "bool": ["deterministic"],
+}
+
+
+def _with_rows(own: dict[str, list[str]]) -> dict[str, list[str]]:
+    return {sort: own.get(sort, []) + _ROWS.get(sort, []) for sort in {**own, **_ROWS}}
+
+
 # The first keyword of each is the tensor whose device and stream the call takes.
 _KEYWORDS = {
-    "sample": {
-        "Tensor": ["logits"],
-        "output": ["out", "status"],
-        "float or Tensor": ["temperature", "top_p", "min_p"],
-        "SymInt or Tensor": ["top_k", "seed", "position"],
-        "SymInt": ["draws", "vocab", "max_top_k", "blocks_per_row"],
-        "str": ["chain", "ties"],
-        "bool": ["deterministic"],
-    },
+    "sample": _with_rows(
+        {
+            "Tensor": ["logits", "row_indices"],
+            "output": ["logprob", "rank", "top_ids", "top_logprobs"],
+            "SymInt or Tensor": ["seed", "position"],
+            "SymInt": ["draws", "logprobs"],
+            "str": ["logprobs_mode"],
+        }
+    ),
+    "filter": _with_rows({"Tensor": ["logits", "row_indices"], "str": ["output"]}),
+    "verify": _with_rows(
+        {
+            "Tensor": [
+                "target_logits",
+                "draft_tokens",
+                "draft_probs",
+                "draft_logits",
+                "parents",
+                "first_children",
+                "next_siblings",
+            ],
+            "output": ["accepted", "agreed", "path"],
+            "float or Tensor": ["draft_temperature", "draft_top_p", "draft_min_p"],
+            "SymInt or Tensor": ["seed", "position", "draft_top_k"],
+            "float": ["threshold_single", "threshold_acc"],
+            "str": ["rule", "schedule"],
+            "bool": ["draft_normalized", "adds_to_accepted", "adds_to_agreed"],
+        }
+    ),
     "topk": {
         "Tensor": [
             "scores",
@@ -35,7 +84,7 @@ _KEYWORDS = {
         ],
         "output": ["out", "values", "status"],
         "SymInt": ["k", "page_size", "rows_per_request", "vocab", "blocks_per_row"],
-        "str": ["sort"],
+        "str": ["sort", "ties"],
         "bool": ["deterministic"],
     },
 }
@@ -76,6 +125,12 @@ _NAMES = {operation: _define(operation) for operation in _KEYWORDS}
 
 
 class _Traced(Torch):
+    def empty(self, like: Any, shape: tuple[int, ...], dtype: str) -> Any:
+        return like.new_empty(shape, dtype=getattr(torch, dtype))
+
+    def upload(self, like: Any, rows: list[list[Any]], dtype: str, name: str) -> Any:
+        return torch.tensor(rows, dtype=getattr(torch, dtype), device=like.device)
+
     def fresh_seed(self, like: Any, position: Integer) -> Any:
         return self.seed_in_graph(like)
 

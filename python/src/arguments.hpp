@@ -1,36 +1,44 @@
 // The keywords of one call, checked and turned into what the C ABI takes.
 #pragma once
 
-#include <nanobind/nanobind.h>
-#include <nanobind/ndarray.h>
-#include <sampling_rt/sampling_rt.h>
-
-#include <initializer_list>
+#include <array>
 #include <optional>
-#include <span>
-#include <string>
 #include <string_view>
 #include <vector>
 
+#include "view.hpp"
+
 namespace srt::python {
 
-namespace nb = nanobind;
-
-using Dtypes = std::initializer_list<sampling_rt_dtype>;
 using Extents = std::vector<std::int64_t>;
 
 constexpr Dtypes kScoreDtypes{SAMPLING_RT_F32, SAMPLING_RT_F16, SAMPLING_RT_BF16};
 constexpr Dtypes kRealDtypes{SAMPLING_RT_F32, SAMPLING_RT_F64};
 constexpr Dtypes kIntegerDtypes{SAMPLING_RT_I32, SAMPLING_RT_I64};
 
-/// An array of one row, or of several with a stride of their own.
+/// How many axes an array of rows may have.
+struct Layout {
+  std::size_t fewest_axes;
+  std::size_t most_axes;
+  std::string_view description;
+};
+
+constexpr Layout kOneOrMany{1, 2, "one row, or rows x columns"};
+constexpr Layout kMany{2, 2, "rows x columns"};
+constexpr Layout kSteps{3, 3, "requests x steps x columns"};
+
+/// Contiguous rows, with strides of their own.
 struct Rows {
-  const void* data = nullptr;
+  void* data = nullptr;
   sampling_rt_dtype dtype = 0;
-  std::int64_t count = 0;
+  std::int64_t count = 0;  ///< Along the axis before the columns.
   std::int64_t width = 0;
   std::int64_t stride = SAMPLING_RT_DENSE;
-  Extents leading;  ///< The shape without the columns.
+  std::int64_t outer_stride = SAMPLING_RT_DENSE;  ///< Along the first of three axes.
+  Extents leading;                                ///< The shape without the columns.
+
+  /// A single row serves all.
+  [[nodiscard]] sampling_rt_lists as_lists(const char* name) const;
 };
 
 struct Output {
@@ -38,20 +46,20 @@ struct Output {
   sampling_rt_dtype dtype = 0;
 };
 
-/// Sets the Python function that turns an array into something with DLPack.
-void set_exporter(nb::handle exporter);
-
-/// Names are string literals. A keyword that is None, or absent, leaves its target as it is. Every
+/// The keywords outlive this. One that is None, or absent, leaves its target as it is. Every
 /// array must be on the device of the first, and is held for as long as this lives.
 class Arguments {
  public:
-  explicit Arguments(nb::handle keywords) : keywords_(keywords) {}
+  explicit Arguments(nb::handle keywords);
+  Arguments(const Arguments&) = delete;
+  Arguments& operator=(const Arguments&) = delete;
 
   /// A GPU's ordinal, or SAMPLING_RT_DEVICE_CPU.
   [[nodiscard]] std::int32_t device() const { return device_; }
 
   [[nodiscard]] bool has(const char* name) const { return find(name).is_valid(); }
   [[nodiscard]] std::optional<std::int64_t> integer(const char* name) const;
+  [[nodiscard]] std::optional<float> real(const char* name) const;
   [[nodiscard]] std::optional<bool> flag(const char* name) const;
   [[nodiscard]] const char* text(const char* name) const;
 
@@ -59,15 +67,20 @@ class Arguments {
   [[nodiscard]] std::int32_t choice(const char* name,
                                     std::initializer_list<std::string_view> choices) const;
 
-  Rows rows(const char* name, Dtypes dtypes);
+  Rows rows(const char* name, Dtypes dtypes, Layout layout = kOneOrMany, bool writable = false);
+
+  /// A list for each of `count` rows, or one for all.
+  sampling_rt_lists lists(const char* name, Dtypes dtypes, std::int64_t count,
+                          Layout layout = kOneOrMany);
 
   /// A dense array of that shape. Nothing is written unless it is `writable`.
   Output dense(const char* name, Dtypes dtypes, const Extents& shape, bool writable = true);
 
   std::uint32_t* status(const Extents& shape);
 
-  /// An array with an element for each of `rows`, or with one for all.
-  sampling_rt_array per_row(const char* name, Dtypes dtypes, std::int64_t rows);
+  /// An array with `columns` elements for each of `rows`, or with one for all.
+  sampling_rt_array per_row(const char* name, Dtypes dtypes, std::int64_t rows,
+                            std::int64_t columns = 1);
 
   /// Each takes a number, or an array as `per_row` does. A seed or a position may be unsigned.
   void parameter(const char* name, std::int64_t rows, float& scalar, sampling_rt_array& array);
@@ -77,15 +90,18 @@ class Arguments {
                  sampling_rt_array& array);
 
  private:
-  struct Array {
-    nb::ndarray<nb::ro> memory;
-    sampling_rt_dtype dtype;
+  /// A call asks for some forty names, so they are chained by their first letter.
+  struct Given {
+    const char* name;
+    nb::handle value;
+    const Given* next;
   };
 
   [[nodiscard]] nb::handle find(const char* name) const;
-  Array array(const char* name, Dtypes dtypes, bool writable);
+  View array(const char* name, Dtypes dtypes, bool writable);
 
-  nb::handle keywords_;
+  std::vector<Given> given_;
+  std::array<const Given*, 32> by_initial_{};
   std::vector<nb::ndarray<nb::ro>> held_;
   const char* first_name_ = nullptr;
   std::int32_t device_ = SAMPLING_RT_DEVICE_CPU;

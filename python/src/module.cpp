@@ -78,10 +78,13 @@ void define(nb::module_& module) {
   module.attr("ROW_NAN") = int{SAMPLING_RT_ROW_NAN};
   module.attr("ROW_EMPTY") = int{SAMPLING_RT_ROW_EMPTY};
   module.attr("ROW_BAD_PARAMETER") = int{SAMPLING_RT_ROW_BAD_PARAMETER};
+  module.attr("ROW_BAD_ID") = int{SAMPLING_RT_ROW_BAD_ID};
+  module.attr("MOST_LOGPROBS") = kMostTopLogprobs;
   module.attr("MOST_OUTPUTS") = ops::kMostOutputs;
   module.attr("MOST_SELECTED") = kMaxSelected;
 
   module.def("set_exporter", set_exporter);
+  module.def("set_direct_type", set_direct_type);
   module.def("set_default_options", set_default_options);
   module.def("configure", configure);
   module.def("stats", stats);
@@ -91,8 +94,11 @@ void define(nb::module_& module) {
     return sampling_rt_row_seed(bits_from("seed", seed), bits_from("row", row));
   });
   module.def("sample", sample);
+  module.def("filter", filter);
+  module.def("verify", verify);
   module.def("topk", topk);
   module.def("audit", audit);
+  module.def("audit_verified", audit_verified);
 }
 
 }  // namespace

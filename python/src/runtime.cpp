@@ -1,5 +1,6 @@
 #include "runtime.hpp"
 
+#include <array>
 #include <map>
 #include <tuple>
 
@@ -46,6 +47,8 @@ auto key_of(const sampling_rt::Spec& spec, std::int32_t device) {
                     spec.deterministic,
                     spec.ties,
                     spec.sort,
+                    std::array{spec.input, spec.bitmask, spec.logit_bias, spec.penalties,
+                               spec.logprobs, spec.output, spec.rule, spec.draft, spec.draft_dtype},
                     std::string(spec.chain == nullptr ? "hf" : spec.chain)};
 }
 

@@ -44,23 +44,24 @@ class Running {
   decltype(&::cuCtxPopCurrent) pop_ = nullptr;
 };
 
-template <class Args>
-using Operation = void (sampling_rt::Kernel::*)(const Args&, sampling_rt_stream) const;
-
-template <class Args>
-void check_without_rows(sampling_rt::Kernel on_cpu, Operation<Args> operation, Args args) {
-  args.batch = args.blocks_per_row = 0;
-  (on_cpu.*operation)(args, nullptr);
+/// Finds the kernel for `operation`, a member of Kernel whose first arguments are `args`.
+template <class Operation, class Args, class... More>
+Loaded checked_kernel(const sampling_rt::Spec& spec, std::int32_t device, Operation operation,
+                      const Args& args, const More&... more) {
+  const auto check = [&](sampling_rt::Kernel on_cpu) {
+    Args without_rows = args;
+    without_rows.batch = without_rows.blocks_per_row = 0;
+    (on_cpu.*operation)(without_rows, more..., nullptr);
+  };
+  return kernel_for(spec, device, std::cref(check));
 }
 
-template <class Args>
-void run(const sampling_rt::Spec& spec, std::int32_t device, Operation<Args> operation,
-         const Args& args, std::uintptr_t stream) {
-  const Loaded loaded = kernel_for(spec, device, [&](sampling_rt::Kernel on_cpu) {
-    check_without_rows(on_cpu, operation, args);
-  });
+template <class Operation, class... Args>
+void run(const sampling_rt::Spec& spec, std::int32_t device, std::uintptr_t stream,
+         Operation operation, const Args&... args) {
+  const Loaded loaded = checked_kernel(spec, device, operation, args...);
   const Running running(loaded);
-  (loaded.kernel.*operation)(args, reinterpret_cast<sampling_rt_stream>(stream));
+  (loaded.kernel.*operation)(args..., reinterpret_cast<sampling_rt_stream>(stream));
 }
 
 }  // namespace srt::python

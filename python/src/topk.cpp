@@ -29,6 +29,7 @@ void topk(std::uintptr_t stream, const nb::dict& keywords) {
                                       given.integer("k").value_or(0),
                                       given.choice("sort", {"none", "ascending", "value"}));
   spec.deterministic = given.flag("deterministic").value_or(true) ? 1 : 0;
+  if (given.choice("ties", {"first", "last"}) == 1) spec.ties = SAMPLING_RT_TIES_LAST;
   if (spec.vocab < scores.width)
     reject("vocab", spec.vocab, fmt::format("at least the columns of scores ({})", scores.width));
 
@@ -58,7 +59,7 @@ void topk(std::uintptr_t stream, const nb::dict& keywords) {
   args.index_dtype = indices.dtype;
   args.values = given.dense("values", {scores.dtype}, shape).data;
   args.status = given.status(scores.leading);
-  run(spec, given.device(), &sampling_rt::Kernel::topk, args, stream);
+  run(spec, given.device(), stream, &sampling_rt::Kernel::topk, args);
 }
 
 }  // namespace srt::python

@@ -80,6 +80,14 @@ void sampling_rt_sample_args_init(sampling_rt_sample_args* args, size_t size) {
   initialize(args, size);
 }
 
+void sampling_rt_filter_args_init(sampling_rt_filter_args* args, size_t size) {
+  initialize(args, size);
+}
+
+void sampling_rt_verify_args_init(sampling_rt_verify_args* args, size_t size) {
+  initialize(args, size);
+}
+
 void sampling_rt_topk_args_init(sampling_rt_topk_args* args, size_t size) {
   initialize(args, size);
 }
@@ -203,6 +211,44 @@ sampling_rt_result sampling_rt_sample_host(const sampling_rt_kernel* kernel,
 
 uint64_t sampling_rt_row_seed(uint64_t seed, uint64_t row) { return mix_seed(seed, row); }
 
+sampling_rt_result sampling_rt_filter(const sampling_rt_kernel* kernel,
+                                      const sampling_rt_sample_args* sampling,
+                                      const sampling_rt_filter_args* args,
+                                      sampling_rt_stream stream) {
+  return guarded([&] {
+    const ops::Kernel& ready = required("kernel", kernel);
+    ops::filter(ready, call_of(ready.spec, sampling, args), stream);
+  });
+}
+
+sampling_rt_result sampling_rt_filter_host(const sampling_rt_kernel* kernel,
+                                           const sampling_rt_sample_args* sampling,
+                                           const sampling_rt_filter_args* args) {
+  return guarded([&] {
+    const ops::Kernel& ready = required("kernel", kernel);
+    ops::filter_host(ready, call_of(ready.spec, sampling, args));
+  });
+}
+
+sampling_rt_result sampling_rt_verify(const sampling_rt_kernel* kernel,
+                                      const sampling_rt_sample_args* target,
+                                      const sampling_rt_verify_args* args,
+                                      sampling_rt_stream stream) {
+  return guarded([&] {
+    const ops::Kernel& ready = required("kernel", kernel);
+    ops::verify(ready, call_of(ready.spec, target, args), stream);
+  });
+}
+
+sampling_rt_result sampling_rt_verify_host(const sampling_rt_kernel* kernel,
+                                           const sampling_rt_sample_args* target,
+                                           const sampling_rt_verify_args* args) {
+  return guarded([&] {
+    const ops::Kernel& ready = required("kernel", kernel);
+    ops::verify_host(ready, call_of(ready.spec, target, args));
+  });
+}
+
 sampling_rt_result sampling_rt_topk(const sampling_rt_kernel* kernel,
                                     const sampling_rt_topk_args* args, sampling_rt_stream stream) {
   return guarded([&] {
@@ -236,6 +282,18 @@ sampling_rt_result sampling_rt_audit_tokens(const sampling_rt_spec* spec,
     write(report, {});
     const Spec checked = spec_of(spec);
     write(report, public_form(audit::check_tokens(checked, call_of(checked, args).params)));
+  });
+}
+
+sampling_rt_result sampling_rt_audit_verified(const sampling_rt_spec* spec,
+                                              const sampling_rt_sample_args* target,
+                                              const sampling_rt_verify_args* args,
+                                              sampling_rt_audit_report* report) {
+  return guarded([&] {
+    write(report, {});
+    const Spec checked = spec_of(spec);
+    write(report,
+          public_form(audit::check_verified(checked, call_of(checked, target, args).params)));
   });
 }
 

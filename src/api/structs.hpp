@@ -27,11 +27,12 @@ struct Layout<sampling_rt_options> {
 template <>
 struct Layout<sampling_rt_spec> {
   static constexpr std::string_view kName = "sampling_rt_spec";
-  static constexpr std::size_t kFirstSize = 56;
+  static constexpr std::size_t kFirstSize = 88;
   static sampling_rt_spec defaults() {
     sampling_rt_spec spec{};
     spec.op = SAMPLING_RT_OP_SAMPLE;
     spec.deterministic = 1;
+    spec.output = spec.draft = SAMPLING_RT_PROBS;
     return spec;
   }
 };
@@ -39,7 +40,7 @@ struct Layout<sampling_rt_spec> {
 template <>
 struct Layout<sampling_rt_sample_args> {
   static constexpr std::string_view kName = "sampling_rt_sample_args";
-  static constexpr std::size_t kFirstSize = 200;
+  static constexpr std::size_t kFirstSize = 472;
   static sampling_rt_sample_args defaults() {
     sampling_rt_sample_args args{};
     args.row_stride = SAMPLING_RT_DENSE;
@@ -47,6 +48,29 @@ struct Layout<sampling_rt_sample_args> {
     args.token_dtype = SAMPLING_RT_I32;
     args.temperature = 1;
     args.top_p = 1;
+    args.repetition_penalty = 1;
+    return args;
+  }
+};
+
+template <>
+struct Layout<sampling_rt_filter_args> {
+  static constexpr std::string_view kName = "sampling_rt_filter_args";
+  static constexpr std::size_t kFirstSize = 32;
+  static sampling_rt_filter_args defaults() {
+    return {0, nullptr, SAMPLING_RT_DENSE, SAMPLING_RT_F32};
+  }
+};
+
+template <>
+struct Layout<sampling_rt_verify_args> {
+  static constexpr std::string_view kName = "sampling_rt_verify_args";
+  static constexpr std::size_t kFirstSize = 280;
+  static sampling_rt_verify_args defaults() {
+    sampling_rt_verify_args args{};
+    args.request_stride = args.draft_row_stride = args.draft_request_stride = SAMPLING_RT_DENSE;
+    args.draft_temperature = args.draft_top_p = 1;
+    args.threshold_single = args.threshold_acc = 1;
     return args;
   }
 };
@@ -89,7 +113,7 @@ struct Layout<sampling_rt_module_info> {
 template <>
 struct Layout<sampling_rt_audit_report> {
   static constexpr std::string_view kName = "sampling_rt_audit_report";
-  static constexpr std::size_t kFirstSize = 80;
+  static constexpr std::size_t kFirstSize = 88;
   static sampling_rt_audit_report defaults() { return {}; }
 };
 
@@ -132,6 +156,9 @@ void write(Struct* target, Struct whole) {
   whole.size = read(target).size;
   std::memcpy(target, &whole, whole.size);
 }
+
+bool flag(std::string_view field, std::int64_t value);
+Dtype logits_dtype(std::string_view field, sampling_rt_dtype dtype);
 
 jit::Settings settings_of(const sampling_rt_options* given);
 jit::PrewarmOptions options_of(const sampling_rt_manifest_args& args);

@@ -1,132 +1,90 @@
 #include "audit/audit.hpp"
 
 #include <algorithm>
-#include <array>
-#include <numeric>
+#include <cmath>
 
-#include "audit/fit.hpp"
+#include "audit/auditor.hpp"
+#include "audit/logits.hpp"
 #include "common/error.hpp"
-#include "cpu/row.hpp"
 
 namespace srt::audit {
 namespace {
 
-/// Shares of the probability at which the observed and expected distributions are compared.
-constexpr std::array kShares{0.02, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99, 0.999};
-
-/// The accuracy that our own sampler promises.
-Tolerance own_tolerance(u32 vocab) {
-  const double e = 1e-6 + vocab * 0x1p-40;
-  return {.top_p = e, .min_p = e, .min_p_relative = 0, .probability = e, .any_tie_rule = false};
-}
-
-/// Room for a sampler that takes its softmax and running sums in f32.
-Tolerance foreign_tolerance(u32 vocab) {
-  constexpr double kRounding = 1e-4;
-  const double e = own_tolerance(vocab).probability;
-  return {.top_p = e + kRounding,
-          .min_p = e,
-          .min_p_relative = kRounding,
-          .probability = e + kRounding,
-          .any_tie_rule = true};
-}
-
 i64 token_at(const SampleParams& params, u32 row, u32 draw) {
-  const std::size_t at = std::size_t{row} * params.draws + draw;
-  return params.wide_tokens ? static_cast<const i64*>(params.tokens)[at]
-                            : static_cast<const i32*>(params.tokens)[at];
+  return id_at(params.tokens, params.wide_tokens, u64{row} * params.draws + draw);
 }
 
-RowParameters parameters_of(const SampleParams& params, u32 row) {
-  return {params.temperature.at(row), params.top_k.at(row), params.top_p.at(row),
-          params.min_p.at(row)};
+/// `ranked` is the reference of `logits` at `temperature`. Where rounding leaves the cut open, any
+/// mass within its range passes.
+bool logprobs_hold(const SampleParams& params, u32 row, const std::vector<double>& logits,
+                   const Reference& ranked, double temperature, bool empty) {
+  const std::vector<unsigned>& order = ranked.admissible();
+  const auto [fewest, most] = ranked.kept();
+  const double top = logits[order[0]];
+  const auto is_near = [&](double given, i64 token) {
+    if (token < 0) return given == -HUGE_VAL;
+    const double logit = logits[static_cast<std::size_t>(token)];
+    const double below = logit == top ? 0 : (logit - top) / temperature;
+    if (below < -kLargestFloat) return given <= -kLargestFloat;
+    const double slack = 1e-5 * std::max(1.0, ranked.log_mass().high - below);
+    return given >= below - ranked.log_mass().high - slack &&
+           given <= below - ranked.log_mass().low + slack;
+  };
+  const LogprobOutputs& given = params.logprobs;
+  const bool has_tokens = top > -HUGE_VAL;
+  for (u32 draw = 0; draw < params.draws; ++draw) {
+    const u64 output = u64{row} * params.draws + draw;
+    const i64 token = empty ? -1 : token_at(params, row, draw);
+    const auto place = std::ranges::find(order, token);
+    if (!empty && place == order.end()) return false;
+    if (given.logprob != nullptr && !is_near(given.logprob[output], token)) return false;
+    if (given.rank != nullptr &&
+        id_at(given.rank, params.wide_tokens, output) != (empty ? -1 : place - order.begin() + 1))
+      return false;
+    for (u32 i = 0; i < given.top_count; ++i) {
+      const u64 at = output * given.top_count + i;
+      const i64 id = id_at(given.top_ids, params.wide_tokens, at);
+      const bool fits =
+          id == -1 ? !has_tokens || i >= fewest : has_tokens && i < most && id == order[i];
+      if (!fits || !is_near(given.top_logprobs[at], id)) return false;
+    }
+  }
+  return true;
 }
 
-class Auditor {
- public:
-  Auditor(const Spec& spec, const SampleParams& params, Tolerance tolerance)
-      : spec_(spec), params_(params), tolerance_(tolerance) {}
+/// The raw ones describe every token that is not masked, even beside one at +inf.
+bool raw_logprobs_hold(const Spec& spec, const SampleParams& params, u32 row, bool empty) {
+  const std::vector<double> raw = logits_of(
+      spec, params.logits, params.source(row).index * params.row_stride, Preparation::none());
+  return logprobs_hold(params, row, raw, Reference::uncut(raw), 1, empty);
+}
 
-  Report run() {
-    for (u32 row = 0; row < params_.batch; ++row) {
-      const Reference reference(
-          cpu::read_row(spec_.dtype, params_.logits, row * params_.row_stride, spec_.vocab),
-          spec_.chain, spec_.all_ties, parameters_of(params_, row), tolerance_);
-      const std::vector<std::uint64_t> by_rank = count_by_rank(reference, row);
-      report_.draws += params_.draws;
-      report_.divergences += params_.draws - by_rank[0];
-      report_.expected_divergences += params_.draws * (1 - reference.greedy_probability());
-      report_.allowed_mean += static_cast<double>(reference.admissible().size());
-      all_greedy_ = all_greedy_ && reference.is_greedy();
-      if (reference.certain() > 0) test_row(reference, by_rank);
-    }
-    if (params_.batch > 0) report_.allowed_mean /= params_.batch;
+Check check_of(bool passed) { return passed ? Check::passed : Check::failed; }
 
-    fit_.test(first_token_);
-    for (const Occurrences& head : heads_) fit_.test(head);
-    report_.p_value = fit_.p_value();
+Report check_draws(const Spec& spec, const SampleParams& params, Tolerance tolerance) {
+  Auditor auditor(spec.vocab);
+  bool logprobs = true;
+  for (u32 row = 0; row < params.batch; ++row) {
+    Preparation preparation = preparation_of(params.preparation, row, row);
+    preparation.invalid |= params.source(row).invalid;
+    const RowParameters asked = parameters_of(params, row, preparation);
+    const std::vector<double> logits =
+        logits_of(spec, params.logits, params.source(row).index * params.row_stride, preparation);
+    const Reference reference(logits, spec.chain, spec.all_ties, asked, tolerance);
+    std::vector<i64> tokens(params.draws);
+    for (u32 draw = 0; draw < params.draws; ++draw) tokens[draw] = token_at(params, row, draw);
+    auditor.add(reference, tokens);
 
-    Occurrences always_greedy = first_token_;
-    always_greedy.observed = always_greedy.trials;
-    const double greedy_bound = std::min(always_greedy.tail_bound(), greedy_row_bound_);
-    report_.conclusive =
-        report_.draws > 0 && (all_greedy_ || fit_.p_value_of(greedy_bound) < kSignificance);
-    return report_;
+    if (!params.logprobs.wanted() || !logprobs) continue;
+    const bool empty = !(logits[reference.admissible()[0]] > -HUGE_VAL);
+    logprobs = spec.features.logprobs == Logprobs::raw
+                   ? raw_logprobs_hold(spec, params, row, empty)
+                   : logprobs_hold(params, row, logits, reference, asked.temperature, empty);
   }
-
- private:
-  /// How often each admissible token was drawn. The others are counted in the report.
-  std::vector<std::uint64_t> count_by_rank(const Reference& reference, u32 row) {
-    std::vector<std::uint64_t> by_token(spec_.vocab);
-    for (u32 draw = 0; draw < params_.draws; ++draw) {
-      const i64 token = token_at(params_, row, draw);
-      const bool in_range = token >= 0 && token < spec_.vocab;
-      ++(in_range ? by_token[static_cast<std::size_t>(token)] : report_.out_of_range);
-    }
-    std::vector<std::uint64_t> by_rank;
-    for (const unsigned token : reference.admissible()) {
-      by_rank.push_back(std::exchange(by_token[token], 0));
-    }
-    report_.violations += std::reduce(by_token.begin(), by_token.end());
-    return by_rank;
-  }
-
-  /// Adds the row to the tests over all rows. With several draws it is also tested alone, since
-  /// errors in different rows could cancel.
-  void test_row(const Reference& reference, const std::vector<std::uint64_t>& by_rank) {
-    std::vector<std::uint64_t> running(by_rank.size() + 1);
-    std::partial_sum(by_rank.begin(), by_rank.end(), running.begin() + 1);
-    const auto add = [&](Occurrences& to, std::size_t first, std::size_t end) -> Occurrences& {
-      to.add(params_.draws, running[end] - running[first], reference.probability(first, end));
-      return to;
-    };
-    const auto alone = [&](std::size_t first, std::size_t end) {
-      Occurrences occurrences;
-      return add(occurrences, first, end);
-    };
-    add(first_token_, 0, 1);
-    for (std::size_t i = 0; i < kShares.size(); ++i)
-      add(heads_[i], 0, reference.quantile(kShares[i]));
-    if (params_.draws == 1) return;
-
-    for (const double share : kShares) fit_.test(alone(0, reference.quantile(share)));
-    const std::size_t tokens = std::min<std::size_t>(reference.certain(), params_.draws);
-    for (std::size_t rank = 0; rank < tokens; ++rank) fit_.test(alone(rank, rank + 1));
-    Occurrences always_greedy = alone(0, 1);
-    always_greedy.observed = always_greedy.trials;
-    greedy_row_bound_ = std::min(greedy_row_bound_, always_greedy.tail_bound());
-  }
-
-  const Spec& spec_;
-  const SampleParams& params_;
-  Tolerance tolerance_;
-  Report report_;
-  Fit fit_;
-  Occurrences first_token_;
-  std::array<Occurrences, kShares.size()> heads_;
-  bool all_greedy_ = true;
-  double greedy_row_bound_ = 1;
-};
+  Report report = auditor.finish();
+  if (params.logprobs.wanted()) report.logprobs = check_of(logprobs);
+  return report;
+}
 
 /// Whether `call`, which starts at `first_row` of `drawn`, gives the tokens that are there.
 bool repeats(const ops::Kernel& kernel, ops::SampleCall call, const SampleParams& drawn,
@@ -135,6 +93,8 @@ bool repeats(const ops::Kernel& kernel, ops::SampleCall call, const SampleParams
   call.params.tokens = tokens.data();
   call.params.wide_tokens = true;
   call.params.status = nullptr;
+  call.params.valid = nullptr;
+  call.params.logprobs = {};
   ops::sample_host(kernel, call);
   for (u32 row = 0; row < call.params.batch; ++row) {
     for (u32 draw = 0; draw < call.params.draws; ++draw) {
@@ -159,6 +119,11 @@ bool arrays_agree(const ops::Kernel& kernel, const ops::SampleCall& given) {
   const auto top_ks = as_array(params.top_k, chain.has(Stage::top_k));
   const auto top_ps = as_array(params.top_p, chain.has(Stage::top_p));
   const auto min_ps = as_array(params.min_p, chain.has(Stage::min_p));
+  PreparationParams& preparation = params.preparation;
+  const bool penalties = kernel.spec.features.penalties;
+  const auto repetitions = as_array(preparation.repetition, penalties);
+  const auto frequencies = as_array(preparation.frequency, penalties);
+  const auto presences = as_array(preparation.presence, penalties);
   const auto positions = as_array(params.position, true);
   auto seeds = as_array(params.seed, true);
   for (u32 row = 0; row < params.batch; ++row) {
@@ -173,14 +138,25 @@ bool scalars_agree(const ops::Kernel& kernel, const ops::SampleCall& given) {
   constexpr u32 kMostDraws = 256;
   const SampleParams& all = given.params;
   for (u32 row = 0; row < all.batch; row += divide_up(all.batch, kMostRows)) {
-    if (!parameters_of(all, row).valid()) continue;
+    const Preparation own = preparation_of(all.preparation, row, row);
+    if (all.source(row).invalid || !parameters_of(all, row, own).valid()) continue;
     ops::SampleCall call = given;
     SampleParams& one = call.params;
-    one.logits =
-        static_cast<const char*>(all.logits) + row * all.row_stride * size_of(kernel.spec.dtype);
-    one.batch = 1;
+    one.logits = static_cast<const char*>(all.logits) +
+                 all.source(row).index * all.row_stride * size_of(kernel.spec.dtype);
+    one.batch = one.logits_rows = 1;
+    one.row_index = {};
+    PreparationParams& preparation = one.preparation;
+    preparation.mask =
+        own.mask == nullptr ? Table{} : Table{own.mask, 0, preparation.mask.width, false};
+    preparation.mask_rows = 1;
+    preparation.mask_index = {};
+    for (Table* table : {&preparation.bias_ids, &preparation.bias_values, &preparation.prompt,
+                         &preparation.output})
+      table->data = table->row(row);
     one.draws = std::min(all.draws, kMostDraws);
-    for (RealParameter* real : {&one.temperature, &one.top_p, &one.min_p}) {
+    for (RealParameter* real : {&one.temperature, &one.top_p, &one.min_p, &preparation.repetition,
+                                &preparation.frequency, &preparation.presence}) {
       *real = {nullptr, real->at(row), false, false};
     }
     for (IntegerParameter* integer : {&one.top_k, &one.seed, &one.position}) {
@@ -192,13 +168,11 @@ bool scalars_agree(const ops::Kernel& kernel, const ops::SampleCall& given) {
   return true;
 }
 
-Check check_of(bool passed) { return passed ? Check::passed : Check::failed; }
-
 }  // namespace
 
 Report check_tokens(const Spec& spec, const SampleParams& params) {
   ops::check_sample(spec, params);
-  return Auditor(spec, params, foreign_tolerance(spec.vocab)).run();
+  return check_draws(spec, params, foreign_tolerance(spec.vocab));
 }
 
 Report check_kernel(const ops::Kernel& kernel, const ops::SampleCall& call) {
@@ -206,7 +180,7 @@ Report check_kernel(const ops::Kernel& kernel, const ops::SampleCall& call) {
     reject("seeds", "an array", "one seed in an audit, so that the rows draw independently");
   }
   ops::sample_host(kernel, call);
-  Report report = Auditor(kernel.spec, call.params, own_tolerance(kernel.spec.vocab)).run();
+  Report report = check_draws(kernel.spec, call.params, own_tolerance(kernel.spec.vocab));
   if (kernel.spec.deterministic && call.params.batch > 0) {
     report.replay = check_of(repeats(kernel, call, call.params, 0));
     report.per_row_parameters = check_of(arrays_agree(kernel, call) && scalars_agree(kernel, call));

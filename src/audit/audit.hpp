@@ -3,7 +3,7 @@
 
 #include <cstdint>
 
-#include "ops/sample.hpp"
+#include "ops/verify.hpp"
 
 namespace srt::audit {
 
@@ -24,10 +24,12 @@ struct Report {
   double p_value = 1;
   Check replay = Check::skipped;
   Check per_row_parameters = Check::skipped;
+  Check logprobs = Check::skipped;
 
   [[nodiscard]] bool passed() const {
     return out_of_range == 0 && violations == 0 && p_value >= kSignificance &&
-           replay != Check::failed && per_row_parameters != Check::failed;
+           replay != Check::failed && per_row_parameters != Check::failed &&
+           logprobs != Check::failed;
   }
 };
 
@@ -36,5 +38,8 @@ Report check_tokens(const Spec& spec, const SampleParams& params);
 
 /// Draws into call.params.tokens, and checks the draws. All memory is the host's.
 Report check_kernel(const ops::Kernel& kernel, const ops::SampleCall& call);
+
+/// Checks any verifier's tokens, which are in params.tokens. All memory is the host's.
+Report check_verified(const Spec& spec, const VerifyParams& params);
 
 }  // namespace srt::audit

@@ -10,7 +10,9 @@ namespace {
 /// A row's values from the largest down, without NaN and -inf.
 class SortedValues {
  public:
-  explicit SortedValues(std::vector<double> values) : values_(std::move(values)) {}
+  SortedValues(std::span<const double> logits, const std::vector<unsigned>& order) {
+    for (const unsigned token : order) values_.push_back(logits[token]);
+  }
 
   /// The number of tokens that the chain keeps.
   [[nodiscard]] std::size_t kept(const Chain& chain, RowParameters asked, bool all_ties) const {
@@ -78,25 +80,48 @@ RowParameters loosened(RowParameters asked, Tolerance tolerance, double directio
 
 }  // namespace
 
+Tolerance own_tolerance(unsigned vocab) {
+  const double e = 1e-6 + vocab * 0x1p-40;
+  return {.top_p = e, .min_p = e, .min_p_relative = 0, .probability = e, .any_tie_rule = false};
+}
+
+Tolerance foreign_tolerance(unsigned vocab) {
+  constexpr double kRounding = 1e-4;
+  const double e = own_tolerance(vocab).probability;
+  return {.top_p = e + kRounding,
+          .min_p = e,
+          .min_p_relative = kRounding,
+          .probability = e + kRounding,
+          .any_tie_rule = true};
+}
+
 bool RowParameters::valid() const {
   return std::isfinite(temperature) && temperature >= 0 && top_p > 0 && top_p <= 1 && min_p >= 0 &&
          min_p <= 1;
 }
 
-Reference::Reference(std::span<const float> logits, const Chain& chain, bool all_ties,
-                     RowParameters parameters, Tolerance tolerance)
-    : running_{0, 1}, slack_(tolerance.probability) {
+Reference::Reference(std::span<const double> logits) : running_{0, 1} {
   for (unsigned token = 0; token < logits.size(); ++token) {
-    if (logits[token] > -HUGE_VALF) order_.push_back(token);
-  }
-  if (order_.empty()) {
-    order_ = {0};
-    return;
+    if (logits[token] > -HUGE_VAL) order_.push_back(token);
   }
   std::ranges::stable_sort(order_, std::greater{}, [&](unsigned token) { return logits[token]; });
-  std::vector<double> values(order_.size());
-  std::ranges::transform(order_, values.begin(), [&](unsigned token) { return logits[token]; });
-  const SortedValues sorted(std::move(values));
+  if (order_.empty()) order_ = {0};
+}
+
+Reference Reference::uncut(std::span<const double> logits) {
+  Reference whole(logits);
+  if (!(logits[whole.order_[0]] > -HUGE_VAL)) return whole;
+  whole.narrowest_ = whole.exact_ = whole.widest_ = whole.certain_ = whole.order_.size();
+  whole.running_ = SortedValues(logits, whole.order_).running_weights(whole.widest_, 1);
+  return whole;
+}
+
+Reference::Reference(std::span<const double> logits, const Chain& chain, bool all_ties,
+                     RowParameters parameters, Tolerance tolerance)
+    : Reference(logits) {
+  slack_ = tolerance.probability;
+  if (!(logits[order_[0]] > -HUGE_VAL)) return;
+  const SortedValues sorted(logits, order_);
 
   greedy_ = !parameters.valid() || parameters.temperature == 0;
   if (greedy_) {
@@ -117,6 +142,10 @@ Interval Reference::probability(std::size_t first, std::size_t end) const {
   const double weight = running_[end] - running_[first];
   return {std::max(weight / running_[widest_] - slack_, 0.0),
           std::min(weight / running_[narrowest_] + slack_, 1.0)};
+}
+
+Interval Reference::log_mass() const {
+  return {std::log(running_[narrowest_]), std::log(running_[widest_])};
 }
 
 std::size_t Reference::quantile(double share) const {

@@ -4,6 +4,7 @@
 
 #include <cstddef>
 #include <span>
+#include <utility>
 #include <vector>
 
 #include "spec/chain.hpp"
@@ -28,6 +29,12 @@ struct Tolerance {
   bool any_tie_rule;      ///< Otherwise, exactly the rule it was asked for.
 };
 
+/// The accuracy that our own sampler promises.
+Tolerance own_tolerance(unsigned vocab);
+
+/// Room for a sampler that takes its softmax and running sums in f32.
+Tolerance foreign_tolerance(unsigned vocab);
+
 struct Interval {
   double low;
   double high;
@@ -35,8 +42,11 @@ struct Interval {
 
 class Reference {
  public:
-  Reference(std::span<const float> logits, const Chain& chain, bool all_ties,
+  Reference(std::span<const double> logits, const Chain& chain, bool all_ties,
             RowParameters parameters, Tolerance tolerance);
+
+  /// Every token that is not masked, at a temperature of 1, even those below one at +inf.
+  static Reference uncut(std::span<const double> logits);
 
   /// The tokens that a right sampler might draw, in order: closed over ties, and with all slack on
   /// the permissive side.
@@ -51,6 +61,12 @@ class Reference {
   /// The probability of a token ranked from `first` up to `end`, which is at most certain().
   [[nodiscard]] Interval probability(std::size_t first, std::size_t end) const;
 
+  /// The logarithm of the weight that is kept, where the first token weighs 1.
+  [[nodiscard]] Interval log_mass() const;
+
+  /// How many tokens a right sampler keeps.
+  [[nodiscard]] std::pair<std::size_t, std::size_t> kept() const { return {narrowest_, widest_}; }
+
   /// The probability of the first token, with no slack.
   [[nodiscard]] double greedy_probability() const { return running_[1] / running_[exact_]; }
 
@@ -58,6 +74,9 @@ class Reference {
   [[nodiscard]] std::size_t quantile(double share) const;
 
  private:
+  /// Only fills `order_`.
+  explicit Reference(std::span<const double> logits);
+
   std::vector<unsigned> order_;
   std::vector<double> running_;  ///< running_[n] is the weight of the first n tokens.
   std::size_t narrowest_ = 1;
@@ -65,7 +84,7 @@ class Reference {
   std::size_t widest_ = 1;
   std::size_t certain_ = 1;
   bool greedy_ = false;
-  double slack_;
+  double slack_ = 0;
 };
 
 }  // namespace srt::audit

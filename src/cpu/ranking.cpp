@@ -6,7 +6,8 @@
 
 namespace srt::cpu {
 
-Ranking::Ranking(std::span<const float> values, float top, Limit widest) : top_(top) {
+Ranking::Ranking(std::span<const float> values, Input input, float top, Limit widest)
+    : input_(input), top_(top) {
   // Tokens below the count-th seen so far cannot be kept; trimming now and then keeps this linear.
   float floor = widest.floor;
   std::size_t trim_at = 2 * std::size_t{widest.count} + kLeafSize;
@@ -28,7 +29,7 @@ Prefix Ranking::prefix(Limit limit, Rate rate) {
     for (Node& node : nodes_) node.first_half_mass = kAnyMass;
     rate_ = rate;
   }
-  const Weigher weigher{rate, top_};
+  const Weigher weigher{rate, top_, input_};
   Prefix taken{End::floor, 0, 0, 0};
   std::span<Key> span(keys_);
   std::size_t at = 0;

@@ -8,14 +8,20 @@
 
 namespace srt::cpu {
 
-using Weigher = BasicWeigher<PortableExp2>;
+struct Input {
+  bool probs;
+
+  static Input of(Values values) { return {values == Values::probs}; }
+};
+
+using Weigher = BasicWeigher<PortableExp2, Input>;
 
 /// A quickselect that remembers its partitions: the first question costs one selection, and each
 /// later one less, so many draws from one row share the work.
 class Ranking {
  public:
   /// Ranks the tokens that a prefix within `widest` can hold, and those tied with its last.
-  Ranking(std::span<const float> values, float top, Limit widest);
+  Ranking(std::span<const float> values, Input input, float top, Limit widest);
 
   Prefix prefix(Limit limit, Rate rate);
 
@@ -29,6 +35,7 @@ class Ranking {
 
   static constexpr std::size_t kLeafSize = 16;
 
+  Input input_;
   float top_;
   Rate rate_{};
   std::vector<Key> keys_;

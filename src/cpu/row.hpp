@@ -9,6 +9,10 @@ namespace srt::cpu {
 
 float f16_to_f32(u16 bits);
 
+/// To the nearest, and ties to even.
+u16 f32_to_f16(float value);
+u16 f32_to_bf16(float value);
+
 /// `count` values, from element `offset` on. Every dtype converts to f32 exactly.
 std::vector<float> read_row(Dtype dtype, const void* elements, u64 offset, u64 count);
 

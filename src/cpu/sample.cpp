@@ -1,54 +1,81 @@
 #include "cpu/sample.hpp"
 
 #include <algorithm>
+#include <functional>
 
 #include "cpu/ieee.hpp"
 #include "cpu/row.hpp"
 
 namespace srt::cpu {
+namespace {
 
-PreparedRow::PreparedRow(const Spec& spec, const SampleParams& params, u32 row)
-    : values_(read_row(spec.dtype, params.logits, row * params.row_stride, spec.vocab)),
-      request_(request_of(params, row, spec.chain.order(), spec.vocab)) {
-  float top = -infinity();
-  for (u32 index = 0; index < spec.vocab; ++index) {
-    float& value = values_[index];
-    if (std::isnan(value)) {
-      status_ |= kStatusNan;
-      value = -infinity();
-    } else if (value > top) {
-      top = value;
-      first_token_ = index;
+/// For each draw of a row, once its tokens are known.
+void write_logprobs(const SampleParams& params, u32 row, std::span<const u32> tokens, bool empty,
+                    const std::vector<float>& values, const Distribution<Weigher>& distribution) {
+  std::vector<Key> keys;
+  for (u32 token = 0; token < values.size(); ++token) {
+    if (distribution.last().keeps(values[token], token))
+      keys.push_back(key_of(values[token], token));
+  }
+  std::vector<Key> first(std::min<std::size_t>(params.logprobs.top_count, keys.size()));
+  std::ranges::partial_sort_copy(keys, first, std::greater{});
+  u32 output = row * params.draws;
+  for (const u32 token : tokens) {
+    const Key chosen = key_of(values[token], token);
+    params.write_chosen(
+        output, empty ? -infinity() : distribution.log_probability(values[token]),
+        empty ? -1 : std::ranges::count_if(keys, [&](Key key) { return key >= chosen; }));
+    for (u32 place = 0; place < params.logprobs.top_count; ++place) {
+      const bool used = place < first.size();
+      params.write_top(output, place, used ? i64{index_of(first[place])} : -1,
+                       used ? distribution.log_probability(value_of(first[place])) : -infinity());
     }
+    ++output;
   }
-  if (request_.invalid) status_ |= kStatusBadParameter;
-  if (top == -infinity()) status_ |= kStatusEmpty;
-  if (top == -infinity() || request_.greedy) return;
-
-  const ChainOrder order = spec.chain.order();
-  if (request_.needs_row_mass(order) && top < infinity()) {
-    tiles_.emplace(values_, Weigher{request_.nucleus_rate, top});
-    if (!request_.has_filter()) return;
-  }
-  filters_ = filters_of(request_, order, top, tiles_ ? tiles_->mass() : 0);
-  ranking_.emplace(values_, top, filters_.widest());
-  cut_.emplace(request_, filters_, spec.all_ties);
-  while (!cut_->settled()) cut_->answer(ranking_->prefix(cut_->question(), cut_->rate()));
 }
 
-u32 PreparedRow::draw(Bits128 random) {
-  if (ranking_ && cut_)
-    return index_of(ranking_->prefix(cut_->draw(random.low), cut_->rate()).last);
-  return tiles_ ? tiles_->draw(random) : first_token_;
-}
+}  // namespace
 
 void sample(const Spec& spec, const SampleParams& params) {
   const IeeeArithmetic arithmetic;
   for (u32 row = 0; row < params.batch; ++row) {
     PreparedRow prepared(spec, params, row);
-    report_status(params.status, params.marks, row, prepared.status());
+    params.report(row, prepared.status());
+    std::vector<u32> tokens(params.draws);
     for (u32 draw = 0; draw < params.draws; ++draw) {
-      params.write_token(row * params.draws + draw, prepared.draw(params.random(row, draw)));
+      tokens[draw] = prepared.draw(params.random(row, draw));
+      params.write_token(row * params.draws + draw, tokens[draw]);
+    }
+    if (!params.logprobs.wanted()) continue;
+    if (spec.features.logprobs == Logprobs::processed) {
+      write_logprobs(params, row, tokens, prepared.empty(), prepared.values(),
+                     prepared.distribution());
+    } else {
+      const RowValues raw(spec.dtype, spec.features.input, params.logits,
+                          params.source(row).index * params.row_stride, spec.vocab);
+      write_logprobs(params, row, tokens, prepared.empty(), raw.values, whole_distribution(raw));
+    }
+  }
+}
+
+void filter(const Spec& spec, const FilterParams& params) {
+  const IeeeArithmetic arithmetic;
+  const Dtype dtype = params.f32_out ? Dtype::f32 : spec.dtype;
+  for (u32 row = 0; row < params.batch; ++row) {
+    const PreparedRow prepared(spec, params, row);
+    params.report(row, prepared.status());
+    const Distribution<Weigher> distribution = prepared.distribution();
+    for (u32 token = 0; token < spec.vocab; ++token) {
+      const float x = prepared.values()[token];
+      const float y = spec.features.output == Values::probs
+                          ? distribution.probability(x, token)
+                          : distribution.logit(x, token, largest_of(dtype));
+      const u64 at = row * params.out_stride + token;
+      if (dtype == Dtype::f32) {
+        static_cast<float*>(params.out)[at] = y;
+      } else {
+        static_cast<u16*>(params.out)[at] = dtype == Dtype::f16 ? f32_to_f16(y) : f32_to_bf16(y);
+      }
     }
   }
 }

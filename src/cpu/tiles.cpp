@@ -8,16 +8,17 @@ namespace {
 
 /// Sums pairwise in the order the kernel's registers and lanes do: each step adds the terms whose
 /// indices differ in one bit.
-TileSummary summarize(std::span<const float> tile, Rate rate) {
-  const Weigher weigher{rate, std::ranges::max(tile)};
-  std::array<float, kTileTokens> terms{};
-  for (u32 i = 0; i < kTileTokens; ++i) {
-    terms[i] = weigher.ratio(i < tile.size() ? tile[i] : -infinity());
-  }
+TileSummary summarize(std::span<const float> tile, Weigher weigher) {
+  weigher.top = std::ranges::max(tile);
+  std::array<float, kTileTokens> terms;
+  std::ranges::transform(tile, terms.begin(), [&](float x) { return weigher.ratio(x); });
+  float padding = weigher.ratio(-infinity());  // The sum of a step's terms past the row's end.
   u32 summed = 0;
   for (const u32 bit : {1U, 2U, 4U, 256U, 512U, 8U, 16U, 32U, 64U, 128U}) {
     summed |= bit;
-    for (u32 i = 0; i < kTileTokens; i = ((i | summed) + 1) & ~summed) terms[i] += terms[i | bit];
+    for (u32 i = 0; i < tile.size(); i = ((i | summed) + 1) & ~summed)
+      terms[i] += (i | bit) < tile.size() ? terms[i | bit] : padding;
+    padding *= 2;
   }
   return {weigher.top, terms[0]};
 }
@@ -29,11 +30,10 @@ u32 pick(const std::vector<u64>& running, u64 random) {
 
 }  // namespace
 
-Tiles::Tiles(std::span<const float> values, Weigher weigher)
-    : values_(values), rate_(weigher.rate) {
+Tiles::Tiles(std::span<const float> values, Weigher weigher) : values_(values), weigher_(weigher) {
   u64 mass = 0;
   for (u32 index = 0; index * std::size_t{kTileTokens} < values.size(); ++index) {
-    mass += weigher.mass(summarize(tile(index), rate_));
+    mass += weigher.mass(summarize(tile(index), weigher));
     running_mass_.push_back(mass);
   }
 }
@@ -42,7 +42,7 @@ u32 Tiles::draw(Bits128 random) {
   const u32 index = pick(running_mass_, random.low);
   std::vector<u64>& running = running_weights_[index];
   if (running.empty()) {
-    const Weigher within{rate_, std::ranges::max(tile(index))};
+    const Weigher within{weigher_.rate, std::ranges::max(tile(index)), weigher_.input};
     u64 mass = 0;
     for (const float value : tile(index)) running.push_back(mass += within.weight(value));
   }

@@ -23,7 +23,7 @@ class Tiles {
   [[nodiscard]] std::span<const float> tile(u32 index) const;
 
   std::span<const float> values_;
-  Rate rate_;
+  Weigher weigher_;
   std::vector<u64> running_mass_;
   std::unordered_map<u32, std::vector<u64>> running_weights_;  ///< Of the tiles drawn so far.
 };

@@ -12,18 +12,17 @@ namespace {
 
 /// The first k keys of the order, or all if there are fewer.
 std::vector<Key> best_keys(const std::vector<float>& scores, const Spec& spec) {
+  const Key mirror = spec.last_ties ? kLastIndex : 0;  // Reverses the order of indices.
   std::vector<Key> keys(scores.size());
   for (u32 index = 0; index < keys.size(); ++index)
-    keys[index] = key_of_ordinal(ordinal_with_nan_last(scores[index]), index);
+    keys[index] = key_of_ordinal(ordinal_with_nan_last(scores[index]), index) ^ mirror;
   if (keys.size() > spec.k) {
     std::ranges::nth_element(keys, keys.begin() + spec.k, std::greater{});
     keys.resize(spec.k);
   }
-  if (spec.sort == Sort::value) {
-    std::ranges::sort(keys, std::greater{});
-  } else {
-    std::ranges::sort(keys, {}, index_of);
-  }
+  if (spec.sort == Sort::value) std::ranges::sort(keys, std::greater{});
+  for (Key& key : keys) key ^= mirror;
+  if (spec.sort != Sort::value) std::ranges::sort(keys, {}, index_of);
   return keys;
 }
 

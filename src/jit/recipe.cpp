@@ -12,6 +12,7 @@ namespace srt::jit {
 namespace {
 
 constexpr std::string_view kConfigTemplate = R"(#pragma once
+#include "shared/options.hpp"
 #include "shared/request.hpp"
 #include "shared/topk_shape.hpp"
 namespace srt {{
@@ -23,16 +24,31 @@ struct Config {{
   static constexpr bool kAllTies = {};
   static constexpr ChainOrder kOrder{{{}, {}, {}, {}}};
   static constexpr Sort kSort = Sort::{};
+  static constexpr bool kLastTies = {};
+  static constexpr Op kOp = Op::{};
+  static constexpr Values kInput = Values::{};
+  static constexpr bool kMask = {};
+  static constexpr bool kBias = {};
+  static constexpr bool kPenalties = {};
+  static constexpr Logprobs kLogprobs = Logprobs::{};
+  static constexpr Values kOutput = Values::{};
+  static constexpr Rule kRule = Rule::{};
+  static constexpr Values kDraft = Values::{};
+  static constexpr Dtype kDraftDtype = Dtype::{};
 }};
 }}
 )";
 
 std::string config_of(const Spec& spec) {
+  const Features& features = spec.features;
   const ChainOrder order = spec.chain.order();
   return fmt::format(kConfigTemplate, name_of(spec.dtype), spec.vocab, spec.k, spec.deterministic,
                      spec.all_ties, order.top_k_before_top_p, order.min_p_before_top_p,
                      order.temperature_before_top_p, order.temperature_before_min_p,
-                     name_of(spec.sort));
+                     name_of(spec.sort), spec.last_ties, name_of(spec.op), name_of(features.input),
+                     features.bitmask, features.logit_bias, features.penalties,
+                     name_of(features.logprobs), name_of(features.output), name_of(features.rule),
+                     name_of(features.draft), name_of(spec.draft_dtype()));
 }
 
 }  // namespace
@@ -63,7 +79,7 @@ cache::Address Recipe::address(int compiler_version) const {
 
 cache::Digest Recipe::family() const {
   nlohmann::ordered_json fields = to_json(spec_);
-  if (spec_.op == Op::sample) fields.erase("k");
+  if (spec_.op != Op::topk) fields.erase("k");
   return cache::Digest::of_parts({one_line(fields), arch_name(arch_)});
 }
 

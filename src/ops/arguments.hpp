@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "ops/kernel.hpp"
+#include "shared/parameter.hpp"
 
 namespace srt::ops {
 
@@ -18,6 +19,10 @@ void check_required(std::string_view field, const void* pointer, std::size_t ali
 template <class Parameter>
 void check_array(std::string_view field, const Parameter& parameter) {
   check_pointer(field, parameter.array, parameter.wide ? 8 : 4);
+}
+
+inline void check_table(std::string_view field, const Table& table) {
+  check_pointer(field, table.data, table.element_bytes());
 }
 
 /// Points a call's pointers, unless they are null, at device memory that stands for the host's.
@@ -37,10 +42,15 @@ class Staging {
     input(parameter.array, count * (parameter.wide ? 8 : 4));
   }
 
+  void table(Table& table, u32 rows) {
+    input(table.data, ((rows - 1) * table.row_stride + table.width) * table.element_bytes());
+  }
+
+  /// What a launch does not write stays as the host has it.
   template <class T>
   void output(T*& pointer, std::size_t bytes) {
     if (pointer == nullptr) return;
-    outputs_.push_back({driver::DeviceMemory(bytes), pointer, bytes});
+    outputs_.push_back({driver::DeviceMemory(pointer, bytes), pointer, bytes});
     pointer = outputs_.back().device.get<T>();
   }
 

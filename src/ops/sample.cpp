@@ -2,45 +2,38 @@
 
 #include "common/error.hpp"
 #include "cpu/sample.hpp"
-#include "ops/arguments.hpp"
 
 namespace srt::ops {
 namespace {
 
-/// An array turns a stage on whatever it holds, since the host cannot see its values.
-template <class Parameter>
-void check_stage(const Spec& spec, Stage stage, const Parameter& parameter, bool scalar_is_on) {
-  check_array(name_of(stage), parameter);
-  if ((scalar_is_on || parameter.array != nullptr) && !spec.chain.has(stage)) {
-    fail(Fault::invalid_argument, "{} is set, but the chain \"{}\" has no such stage",
-         name_of(stage), spec.chain.name());
-  }
+void check_logprobs(const Spec& spec, const SampleParams& params) {
+  const LogprobOutputs& outputs = params.logprobs;
+  if (outputs.wanted() && spec.features.logprobs == Logprobs::none)
+    fail(Fault::invalid_argument, "an output for logprobs is set, but the spec's logprobs is none");
+  if (outputs.top_count == 0 && (outputs.top_ids != nullptr || outputs.top_logprobs != nullptr))
+    reject("top_count", 0, "from 1 to 32 when top_ids or top_logprobs is set");
+  const std::size_t id_bytes = params.wide_tokens ? 8 : 4;
+  check_pointer("logprob", outputs.logprob, sizeof(float));
+  check_pointer("rank", outputs.rank, id_bytes);
+  if (outputs.top_count == 0 || params.batch == 0) return;
+  check_required("top_ids", outputs.top_ids, id_bytes);
+  check_required("top_logprobs", outputs.top_logprobs, sizeof(float));
 }
 
 }  // namespace
 
 void check_sample(const Spec& spec, const SampleParams& params) {
-  const float temperature = params.temperature.scalar;
-  const i64 top_k = params.top_k.scalar;
-  const float top_p = params.top_p.scalar;
-  const float min_p = params.min_p.scalar;
-  if (!valid_temperature(temperature)) reject("temperature", temperature, "finite and at least 0");
-  if (!valid_top_p(top_p)) reject("top_p", top_p, "above 0 and at most 1");
-  if (!valid_min_p(min_p)) reject("min_p", min_p, "from 0 to 1");
-  check_stage(spec, Stage::temperature, params.temperature, temperature != 1);
-  check_stage(spec, Stage::top_k, params.top_k, top_k > 0 && top_k < spec.vocab);
-  check_stage(spec, Stage::top_p, params.top_p, top_p != 1);
-  check_stage(spec, Stage::min_p, params.min_p, min_p != 0);
+  check_distribution(spec, params);
   check_array("seeds", params.seed);
   check_array("positions", params.position);
-  if (params.batch == 0) return;
-  check_required("logits", params.logits, size_of(spec.dtype));
-  check_required("tokens", params.tokens, params.wide_tokens ? 8 : 4);
-  check_pointer("status", params.status, 4);
+  check_logprobs(spec, params);
+  if (params.batch != 0) check_required("tokens", params.tokens, params.wide_tokens ? 8 : 4);
 }
 
-u32 plan_blocks_per_row(const Spec& spec, u32 outputs, Capacity capacity) {
-  return split_rows(outputs, spec.shape().tiles() / (2 * kRunTiles), capacity);
+void stage_draw(Staging& staging, SampleParams& params, u64 count) {
+  staging.parameter(params.seed, params.batch);
+  staging.parameter(params.position, params.batch);
+  staging.output(params.tokens, count * (params.wide_tokens ? 8 : 4));
 }
 
 void sample(const Kernel& kernel, SampleCall call, CUstream stream) {
@@ -49,12 +42,8 @@ void sample(const Kernel& kernel, SampleCall call, CUstream stream) {
   check_route(kernel, call.blocks_per_row, stream);
   params.marks = kernel.marks;
   if (!kernel.gpu) return cpu::sample(kernel.spec, params);
-  const u32 outputs = params.batch * params.draws;
-  kernel.gpu->launch(outputs,
-                     call.blocks_per_row == 0
-                         ? plan_blocks_per_row(kernel.spec, outputs, kernel.gpu->capacity)
-                         : static_cast<u32>(call.blocks_per_row),
-                     stream, &params);
+  launch_rows(kernel, *kernel.gpu, params.batch * params.draws, call.blocks_per_row, stream,
+              &params);
 }
 
 void sample_host(const Kernel& kernel, SampleCall call) {
@@ -63,14 +52,15 @@ void sample_host(const Kernel& kernel, SampleCall call) {
   check_sample(kernel.spec, params);
 
   Staging staging(kernel.gpu->context);
-  const u64 elements = (params.batch - 1) * params.row_stride + kernel.spec.vocab;
-  staging.input(params.logits, elements * size_of(kernel.spec.dtype));
-  for (RealParameter* real : {&params.temperature, &params.top_p, &params.min_p})
-    staging.parameter(*real, params.batch);
-  for (IntegerParameter* integer : {&params.top_k, &params.seed, &params.position})
-    staging.parameter(*integer, params.batch);
-  staging.output(params.tokens, u64{params.batch} * params.draws * (params.wide_tokens ? 8 : 4));
-  staging.output(params.status, params.batch * sizeof(u32));
+  const u64 outputs = u64{params.batch} * params.draws;
+  const u64 id_bytes = params.wide_tokens ? 8 : 4;
+  stage(staging, kernel.spec, params, (params.logits_rows - 1) * params.row_stride);
+  stage_draw(staging, params, outputs);
+  LogprobOutputs& logprobs = params.logprobs;
+  staging.output(logprobs.logprob, outputs * sizeof(float));
+  staging.output(logprobs.rank, outputs * id_bytes);
+  staging.output(logprobs.top_ids, outputs * logprobs.top_count * id_bytes);
+  staging.output(logprobs.top_logprobs, outputs * logprobs.top_count * sizeof(float));
   sample(kernel, call, nullptr);
   staging.finish();
 }

@@ -3,8 +3,7 @@
 
 #include <cstdint>
 
-#include "ops/kernel.hpp"
-#include "shared/sample_params.hpp"
+#include "ops/distribution.hpp"
 
 namespace srt::ops {
 
@@ -13,11 +12,11 @@ struct SampleCall {
   std::int64_t blocks_per_row = 0;  ///< 0 leaves the choice to the plan.
 };
 
-/// Refuses invalid scalars, unusable pointers, and stages that the spec's chain lacks.
+/// Refuses invalid scalars, unusable pointers, and what the spec lacks.
 void check_sample(const Spec& spec, const SampleParams& params);
 
-/// Each block gets at least two runs of tiles.
-u32 plan_blocks_per_row(const Spec& spec, u32 outputs, Capacity capacity);
+/// The seed, the position, and `count` tokens.
+void stage_draw(Staging& staging, SampleParams& params, u64 count);
 
 /// On the memory of the kernel's own device.
 void sample(const Kernel& kernel, SampleCall call, CUstream stream);

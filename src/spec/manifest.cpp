@@ -36,7 +36,29 @@ Enum one_of(const Json& fields, const char* name, std::initializer_list<Enum> ch
 }
 
 std::vector<std::string_view> spec_fields() {
-  return {"op", "dtype", "vocab", "k", "deterministic", "chain", "ties", "sort"};
+  return {"op",       "dtype",  "vocab", "k",       "deterministic", "chain",
+          "ties",     "sort",   "input", "bitmask", "logit_bias",    "penalties",
+          "logprobs", "output", "rule",  "draft",   "draft_dtype"};
+}
+
+Features features_of(const Json& fields) {
+  const auto is_on = [&](const char* name) {
+    return parse_switch(name, text_or(fields, name, "false"));
+  };
+  Features features{
+      .input = one_of(fields, "input", {Values::logits, Values::probs}),
+      .bitmask = is_on("bitmask"),
+      .logit_bias = is_on("logit_bias"),
+      .penalties = is_on("penalties"),
+      .logprobs = one_of(fields, "logprobs", {Logprobs::none, Logprobs::raw, Logprobs::processed}),
+      .output = one_of(fields, "output", {Values::probs, Values::logits}),
+      .rule = one_of(fields, "rule", {Rule::rejection, Rule::target_only, Rule::match}),
+      .draft = one_of(fields, "draft", {Values::probs, Values::logits})};
+  if (fields.contains("draft_dtype")) {
+    features.draft_dtype = within(
+        "draft_dtype", [&] { return parse_dtype(text_of("draft_dtype", fields["draft_dtype"])); });
+  }
+  return features;
 }
 
 std::int64_t whole_number(const char* name, const std::string& text) {
@@ -95,22 +117,25 @@ void check_lengths(const Json& entry) {
 
 Spec spec_from_json(const Json& fields) {
   check_fields("a spec", fields, spec_fields());
-  const Op op = one_of(fields, "op", {Op::sample, Op::topk});
+  const Op op = one_of(fields, "op", {Op::sample, Op::topk, Op::filter, Op::verify});
   const Dtype dtype = parse_dtype(text_of("dtype", field_of(fields, "dtype")));
   const std::int64_t vocab = whole_number("vocab", text_of("vocab", field_of(fields, "vocab")));
   const bool deterministic =
       parse_switch("deterministic", text_or(fields, "deterministic", "true"));
+  const std::string ties = lower_case(text_or(fields, "ties", "first"));
+  if (ties != "first" && ties != (op == Op::topk ? "last" : "all"))
+    reject("ties", in_quotes(ties), op == Op::topk ? "first or last for topk" : "first or all");
   if (op == Op::topk) {
-    for (const char* field : {"chain", "ties"}) refuse_foreign(op, field, fields.contains(field));
-    return topk_spec(dtype, vocab, whole_number("k", text_of("k", field_of(fields, "k"))),
-                     deterministic,
-                     one_of(fields, "sort", {Sort::none, Sort::ascending, Sort::value}));
+    refuse_foreign(op, "chain", fields.contains("chain"));
+    refuse_foreign(op, features_of(fields));
+    return topk_spec(
+        dtype, vocab, whole_number("k", text_of("k", field_of(fields, "k"))), deterministic,
+        one_of(fields, "sort", {Sort::none, Sort::ascending, Sort::value}), ties == "last");
   }
   refuse_foreign(op, "sort", fields.contains("sort"));
-  const std::string ties = lower_case(text_or(fields, "ties", "first"));
-  if (ties != "first" && ties != "all") reject("ties", in_quotes(ties), "first or all");
-  return sample_spec(dtype, vocab, whole_number("k", text_or(fields, "k", "0")), deterministic,
-                     ties == "all", text_or(fields, "chain", "hf"));
+  return with_features(sample_spec(dtype, vocab, whole_number("k", text_or(fields, "k", "0")),
+                                   deterministic, ties == "all", text_or(fields, "chain", "hf")),
+                       op, features_of(fields));
 }
 
 int arch_from_json(const Json& value) { return parse_arch(text_of("arch", value)); }

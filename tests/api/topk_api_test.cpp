@@ -26,7 +26,7 @@ TEST_CASE("a bad topk spec is refused by name") {
       {[](Spec& spec) { spec.sort = 3; }, "sort is 3"},
       {[](Spec& spec) { spec.deterministic = 0; }, "sort is value, but must be none unless"},
       {[](Spec& spec) { spec.chain = "hf"; }, "chain is set, but a topk spec"},
-      {[](Spec& spec) { spec.ties = SAMPLING_RT_TIES_ALL; }, "ties is set"},
+      {[](Spec& spec) { spec.ties = SAMPLING_RT_TIES_ALL; }, "SAMPLING_RT_TIES_LAST for topk"},
       {[](Spec& spec) { spec.op = SAMPLING_RT_OP_SAMPLE; }, "sort is set, but a sample spec"}};
   for (const auto& [change, message] : changes) {
     Spec spec = Spec::topk(SAMPLING_RT_F32, 100, 4, SAMPLING_RT_SORT_VALUE);

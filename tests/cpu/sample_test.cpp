@@ -66,6 +66,7 @@ struct Prepared {
     params.top_k.scalar = ask.top_k;
     params.top_p.scalar = ask.top_p;
     params.min_p.scalar = ask.min_p;
+    params.preparation.repetition.scalar = 1;
     return params;
   }
 

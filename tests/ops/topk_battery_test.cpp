@@ -13,20 +13,22 @@ struct Size {
   std::size_t rows = kRowKinds;
 };
 
-void check_every_kind_of_row(const std::vector<Route>& routes, std::initializer_list<Size> sizes) {
+void check_every_kind_of_row(const std::vector<Route>& routes, std::initializer_list<Size> sizes,
+                             bool last_ties = false) {
   Random random(6);
   for (const Size& size : sizes) {
     const Logits scores = varied_rows(size.rows, size.columns, size.dtype, random);
     for (const Windows& windows :
          {Windows::whole(scores),
           Windows::random(scores, static_cast<std::size_t>(size.k), random)}) {
-      const Selected expected = Ranked(scores, windows).best(size.k, size.sort);
+      const Selected expected = Ranked(scores, windows, last_ties).best(size.k, size.sort);
+      sampling_rt::Spec spec = topk_spec_of(scores, size.k, size.sort);
+      if (last_ties) spec.ties = SAMPLING_RT_TIES_LAST;
       TopKArgs args = windows.args();
       args.index_dtype = random.one_of({SAMPLING_RT_I32, SAMPLING_RT_I64});
       for (const Route route : routes) {
         CAPTURE(name_of(size.dtype), size.columns, size.k, size.sort, route.blocks_per_row);
-        CHECK_SELECTS(select(route, scores, topk_spec_of(scores, size.k, size.sort), args),
-                      expected);
+        CHECK_SELECTS(select(route, scores, spec, args), expected);
       }
     }
   }
@@ -53,6 +55,15 @@ TEST_CASE("cpu: topk equals a stable sort from the smallest sizes to the largest
 
 TEST_CASE("gpu: topk equals a stable sort from the smallest sizes to the largest", "[gpu]") {
   check_limits(gpu_routes());
+}
+
+ON_EVERY_ROUTE(last_ties, "with ties last, topk equals a stable sort of the reversed row") {
+  check_every_kind_of_row({route},
+                          {{Dtype::f16, 777, 301, SAMPLING_RT_SORT_VALUE},
+                           {Dtype::bf16, 8190, 2048},
+                           {Dtype::f32, 70001, 8192},
+                           {Dtype::bf16, 40003, 500}},
+                          true);
 }
 
 TEST_CASE("gpu: topk on a few rows of every kind, for the sanitizer", "[gpu][sanitize]") {

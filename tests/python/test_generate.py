@@ -1,4 +1,4 @@
-"""examples/generate.py, as separate processes."""
+"""The examples that run a model, as separate processes."""
 
 import json
 import socket
@@ -21,8 +21,8 @@ runpy.run_path(os.environ["EXAMPLE"], run_name="__main__")
 """
 
 
-def real_model():
-    for name in ("HuggingFaceTB/SmolLM2-135M-Instruct", "distilbert/distilgpt2"):
+def real_model(*names):
+    for name in names or ("HuggingFaceTB/SmolLM2-135M-Instruct", "distilbert/distilgpt2"):
         try:
             hf_hub_download(name, "model.safetensors")
             return name
@@ -59,6 +59,41 @@ def test_four_processes_on_one_cache(tmp_path, device):
     if device == "cuda":
         assert greedy[0]["stats"]["built"] > 0
         assert sampled[1]["stats"]["built"] == 0 < sampled[1]["stats"]["reused"]
+
+
+def test_a_real_model_writes_json_under_a_grammar():
+    pytest.importorskip("xgrammar")
+    fields = {
+        "animal": {"type": "string", "maxLength": 12},
+        "legs": {"type": "integer", "minimum": 0, "maximum": 99},
+    }
+    schema = {"type": "object", "properties": fields, "required": list(fields)}
+    prompts = ["A pet, as JSON: ", "Write a poem. "]
+    flags = [
+        f"--model={real_model()}",
+        f"--schema={json.dumps(schema)}",
+        "--tokens=60",
+        "--audit",
+        "--json",
+    ]
+    result = json.loads(
+        run_python(EXAMPLE, *flags, *[f"--prompt={prompt}" for prompt in prompts]).stdout
+    )
+    for prompt, text in zip(prompts, result["texts"], strict=True):
+        written = json.loads(text.removeprefix(prompt))
+        assert {name: type(value) for name, value in written.items()} == {
+            "animal": str,
+            "legs": int,
+        }
+
+
+def test_speculating_with_match_reproduces_plain_sampling():
+    for name in ("openai-community/gpt2", "distilbert/distilgpt2"):
+        real_model(name)
+    flags = ["--rule=rejection", "--rule=match", "--tokens=12", "--drafts=3", "--json"]
+    results = json.loads(run_python(ROOT / "examples/speculate.py", *flags).stdout)
+    assert results["match"]["same_as_plain"] and not results["rejection"]["same_as_plain"]
+    assert all(0 < result["acceptance_rate"] < 1 for result in results.values())
 
 
 def torchrun(folder, device, ranks, greedy_rank=""):

@@ -11,7 +11,7 @@ from transformers import (
 )
 
 import sampling_rt
-from sampling_rt import sample, topk
+from sampling_rt import filter, sample, topk, verify
 
 
 def logits_on(device, batch=16):
@@ -45,6 +45,19 @@ def test_a_compiled_step_gives_the_eager_results(device):
         results = compiled(logits, top_p, position, status)
         assert status.tolist() == [0, sampling_rt.ROW_BAD_PARAMETER] + [0] * (batch - 2)
         assert all(map(torch.equal, results, step(logits, top_p, position, None)))
+
+
+def test_a_compiled_request_filter_and_verifier_give_the_eager_results(device):
+    def step(logits, history):
+        request = {"output_tokens": history, "presence_penalty": 2.0, "logit_bias": {3: 5.0}}
+        result = sample(logits, top_k=3, seed=1, logprobs=2, **request)
+        drafts = result.tokens.reshape(4, 4)[:, :3]
+        verified = verify(logits.reshape(4, 4, -1), drafts, "match", top_k=3, seed=1)
+        return (*result, filter(logits, top_k=3), *verified)
+
+    logits = logits_on(device)
+    history = logits.topk(2).indices
+    assert all(map(torch.equal, compile_for(device, step)(logits, history), step(logits, history)))
 
 
 def test_compiled_calls_without_a_seed_draw_afresh(device):

@@ -65,8 +65,11 @@ TEST_CASE("the vocabulary is from 1 to 2^22") {
 }
 
 TEST_CASE("a block's shared memory fits every GPU at every vocabulary") {
-  for (u32 vocab = kTileTokens; vocab <= 1U << 22; vocab += kTileTokens)
-    REQUIRE(Shape{vocab, 1024}.shared_bytes() <= 99 * 1024);
+  for (u32 vocab = 1; vocab <= 1U << 22; vocab += 1021) {
+    const bool has_tables = vocab <= kMaxVocabWithTables;
+    for (const bool edits : {false, has_tables})
+      REQUIRE(Shape{vocab, 1024, edits, has_tables}.shared_bytes() <= 99 * 1024);
+  }
 }
 
 TEST_CASE("dtypes and architectures are read as people write them") {

@@ -59,7 +59,7 @@ TopKArgs Windows::args() const {
   return args;
 }
 
-Ranked::Ranked(const Logits& scores, Windows windows)
+Ranked::Ranked(const Logits& scores, Windows windows, bool last_ties)
     : scores_(scores), windows_(std::move(windows)), orders_(windows_.starts.size()) {
   const std::vector<float> values = scores.values();
   parallel_for(orders_.size(), [&](std::size_t row) {
@@ -68,6 +68,7 @@ Ranked::Ranked(const Logits& scores, Windows windows)
     Ids& order = orders_[row];
     order.resize(static_cast<std::size_t>(windows_.ends[row] - windows_.starts[row]));
     std::iota(order.begin(), order.end(), 0);
+    if (last_ties) std::ranges::reverse(order);
     std::ranges::stable_sort(order, [&](int a, int b) {
       return window[a] > window[b] || (std::isnan(window[b]) && !std::isnan(window[a]));
     });

@@ -38,7 +38,7 @@ struct Windows {
 /// Each window in rank order, by a stable sort of its floats. It shares no code with the library.
 class Ranked {
  public:
-  Ranked(const Logits& scores, Windows windows);
+  Ranked(const Logits& scores, Windows windows, bool last_ties = false);
   explicit Ranked(const Logits& scores) : Ranked(scores, Windows::whole(scores)) {}
 
   [[nodiscard]] Selected best(std::int64_t k,

@@ -1,4 +1,4 @@
-// Which cells to time, and the two operations' ways of timing them.
+// Which cells to time, and the operations' ways of timing them.
 #pragma once
 
 #include <algorithm>
@@ -9,6 +9,7 @@ namespace srt::bench {
 
 /// An empty list stands for the operation's own.
 struct Grid {
+  std::vector<std::string> ops{"sample", "filter", "verify", "topk"};
   std::vector<std::string> work;
   std::vector<std::string> dtypes;
   std::vector<std::int64_t> vocabs;
@@ -22,6 +23,14 @@ struct Grid {
   [[nodiscard]] std::vector<AnyWork> chosen(std::vector<AnyWork> all) const {
     if (!work.empty())
       std::erase_if(all, [&](const auto& one) { return std::ranges::count(work, one.name) == 0; });
+    return all;
+  }
+
+  [[nodiscard]] bool has(Op op) const { return std::ranges::count(ops, name_of(op)) != 0; }
+
+  [[nodiscard]] std::vector<Work> chosen_sampling() const {
+    std::vector<Work> all = chosen(all_work());
+    std::erase_if(all, [&](const Work& one) { return !has(one.op); });
     return all;
   }
 };

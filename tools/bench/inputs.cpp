@@ -6,6 +6,7 @@
 #include <random>
 
 #include "common/parallel.hpp"
+#include "cpu/row.hpp"
 
 namespace srt::bench {
 namespace {
@@ -67,7 +68,64 @@ void fill_scores(std::span<float> row, Scores kind, std::size_t index, std::mt19
   }
 }
 
+/// Rows of `width` words, each word_of(row, random).
+template <class WordOf>
+tools::Logits words(std::int64_t rows, std::int64_t width, std::uint64_t seed, WordOf word_of) {
+  std::vector<u32> values(static_cast<std::size_t>(rows * width));
+  std::mt19937_64 random(seed);
+  for (std::size_t i = 0; i < values.size(); ++i)
+    values[i] = static_cast<u32>(word_of(i / static_cast<std::size_t>(width), random));
+  const auto* bytes = reinterpret_cast<const char*>(values.data());
+  return {Dtype::f32, rows, width, {bytes, bytes + values.size() * sizeof(u32)}, {}};
+}
+
+std::vector<float> values_of(const tools::Logits& logits, std::size_t row) {
+  return cpu::read_row(logits.dtype, logits.row(static_cast<std::int64_t>(row)), 0,
+                       static_cast<u64>(logits.vocab));
+}
+
 }  // namespace
+
+RequestLists::RequestLists(const tools::Logits& model) {
+  const auto vocab = static_cast<std::size_t>(model.vocab);
+  std::vector<std::vector<u32>> best(static_cast<std::size_t>(model.rows));
+  parallel_for(best.size(), [&](std::size_t row) {
+    const std::vector<float> values = values_of(model, row);
+    best[row].resize(std::min<std::size_t>(vocab, 100));
+    std::vector<u32> tokens(vocab);
+    std::iota(tokens.begin(), tokens.end(), 0);
+    std::partial_sort_copy(tokens.begin(), tokens.end(), best[row].begin(), best[row].end(),
+                           [&](u32 a, u32 b) { return values[a] > values[b]; });
+  });
+  const auto any_token = [&](std::size_t, auto& random) { return random() % vocab; };
+  mask = words(model.rows, divide_up<std::int64_t>(model.vocab, 32), 1,
+               [](std::size_t, auto& random) { return random(); });
+  bias_ids = words(model.rows, kBiased, 2, any_token);
+  bias_values = words(model.rows, kBiased, 3, [](std::size_t, auto& random) {
+    return bits_of(std::uniform_real_distribution<float>(-10, 10)(random));
+  });
+  prompt = words(model.rows, kHistory, 4, any_token);
+  output = words(model.rows, kHistory, 5, [&](std::size_t row, auto& random) {
+    return random() % 4 == 0 ? best[row][random() % best[row].size()] : random() % vocab;
+  });
+}
+
+Drafts::Drafts(const tools::Logits& target, float noise) {
+  std::vector<float> values(static_cast<std::size_t>(target.rows * target.vocab));
+  std::vector<u32> drawn(static_cast<std::size_t>(target.rows));
+  for_each_row(values, target.vocab, [&](std::span<float> row, std::size_t index, auto& random) {
+    const std::vector<float> logits = values_of(target, index);
+    const float top = std::ranges::max(logits);
+    random.seed(~index);
+    fill_normal(row, noise, random);
+    double sum = 0;
+    for (std::size_t i = 0; i < row.size(); ++i) sum += row[i] = std::exp(row[i] + logits[i] - top);
+    for (float& weight : row) weight = static_cast<float>(weight / sum);
+    drawn[index] = std::discrete_distribution<u32>(row.begin(), row.end())(random);
+  });
+  probs = tools::Logits::of(values, target.vocab, Dtype::f32);
+  tokens = words(target.rows, 1, 0, [&](std::size_t row, auto&) { return drawn[row]; });
+}
 
 std::vector<float> model_like_rows(std::int64_t vocab) {
   std::vector<float> values(kDistinctRows * static_cast<std::size_t>(vocab));
@@ -114,7 +172,9 @@ std::int64_t calls_for(std::size_t bytes_per_call) {
 }
 
 DeviceRows::DeviceRows(tools::Logits host, std::int64_t rows)
-    : host_(std::move(host)), memory_(static_cast<std::size_t>(rows) * host_.row_bytes()) {
+    : host_(std::move(host)),
+      rows_(rows),
+      memory_(static_cast<std::size_t>(rows) * host_.row_bytes()) {
   const std::size_t total = static_cast<std::size_t>(rows) * host_.row_bytes();
   const std::size_t once = std::min(host_.data.size(), total);
   memory_.upload(host_.data.data(), once);
@@ -124,10 +184,14 @@ DeviceRows::DeviceRows(tools::Logits host, std::int64_t rows)
   SRT_CUDA(cuStreamSynchronize, nullptr);
 }
 
-DeviceRows DeviceRows::for_batches(tools::Logits host, const std::vector<std::int64_t>& batches) {
+DeviceRows DeviceRows::for_batches(tools::Logits host, const std::vector<std::int64_t>& batches,
+                                   std::int64_t rows_each) {
   std::int64_t rows = 0;
-  for (const std::int64_t batch : batches)
-    rows = std::max(rows, batch * calls_for(static_cast<std::size_t>(batch) * host.row_bytes()));
+  for (const std::int64_t batch : batches) {
+    const std::int64_t in_call = batch * rows_each;
+    rows =
+        std::max(rows, in_call * calls_for(static_cast<std::size_t>(in_call) * host.row_bytes()));
+  }
   return {std::move(host), rows};
 }
 

@@ -16,6 +16,29 @@ std::vector<float> rows_of(Rows kind, const std::vector<float>& model, std::int6
 /// Rows of scores to select from, in f32. Seeded.
 std::vector<float> score_rows(Scores kind, std::int64_t columns);
 
+/// What a request brings beside its logits, for each of `model`'s rows. Seeded.
+struct RequestLists {
+  static constexpr std::int32_t kHistory = 1024;  ///< Of the prompt, and again of the output.
+  static constexpr std::int32_t kBiased = 64;
+
+  explicit RequestLists(const tools::Logits& model);
+
+  // Words of four bytes, whatever their dtype.
+  tools::Logits mask;  ///< It allows half of the tokens.
+  tools::Logits bias_ids;
+  tools::Logits bias_values;
+  tools::Logits prompt;  ///< Uniform ids.
+  tools::Logits output;  ///< One in four is among the row's best tokens.
+};
+
+/// For each row of the target: the softmax of it plus noise, and a token drawn from that. Seeded.
+struct Drafts {
+  Drafts(const tools::Logits& target, float noise);
+
+  tools::Logits probs;
+  tools::Logits tokens;  ///< One int32 in each row.
+};
+
 /// How many calls, each on a buffer of its own, go in one graph.
 std::int64_t calls_for(std::size_t bytes_per_call);
 
@@ -25,7 +48,10 @@ class DeviceRows {
   DeviceRows(tools::Logits host, std::int64_t rows);
 
   /// Enough rows for a graph of calls at any of these batch sizes.
-  static DeviceRows for_batches(tools::Logits host, const std::vector<std::int64_t>& batches);
+  static DeviceRows for_batches(tools::Logits host, const std::vector<std::int64_t>& batches,
+                                std::int64_t rows_each = 1);
+
+  [[nodiscard]] std::int64_t rows() const { return rows_; }
 
   [[nodiscard]] std::size_t bytes_of(std::int64_t batch) const {
     return static_cast<std::size_t>(batch) * host_.row_bytes();
@@ -39,6 +65,7 @@ class DeviceRows {
 
  private:
   tools::Logits host_;
+  std::int64_t rows_;
   driver::DeviceMemory memory_;
 };
 

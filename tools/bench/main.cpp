@@ -12,7 +12,6 @@ namespace srt::bench {
 namespace {
 
 struct Options {
-  std::vector<std::string> ops{"sample", "topk"};
   Grid grid;
   int device = 0;
   std::string json_path;
@@ -21,11 +20,9 @@ struct Options {
 
 nlohmann::ordered_json measure(const Options& options, const driver::Device& device) {
   const Grid& grid = options.grid;
-  const auto wanted = [&](const char* op, const auto& work) {
-    return std::ranges::count(options.ops, op) != 0 && !grid.chosen(work).empty();
-  };
-  const bool samples = wanted("sample", all_work());
-  const bool selects = wanted("topk", all_selection_work()) && grid.logits.empty();
+  const bool samples = !grid.chosen_sampling().empty();
+  const bool selects =
+      grid.has(Op::topk) && !grid.chosen(all_selection_work()).empty() && grid.logits.empty();
   if (!samples && !selects) fail(Fault::invalid_argument, "the flags leave nothing to time");
   if (!selects && !grid.ks.empty()) fail(Fault::invalid_argument, "--k is only for topk");
 
@@ -49,7 +46,7 @@ void declare(CLI::App& app, Options& options) {
   const auto list = [&](const char* name, auto& values, const char* description) {
     return app.add_option(name, values, description)->delimiter(',');
   };
-  list("--op", options.ops, "Default: both")->check(CLI::IsMember({"sample", "topk"}));
+  list("--op", grid.ops, "Default: all")->check(CLI::IsMember(grid.ops));
   list("--work", grid.work, "What to time (default: all)")->check(CLI::IsMember(names));
   list("--dtype", grid.dtypes, "f32, f16 or bf16");
   auto* vocab = list("--vocab", grid.vocabs, "Lengths of a row")->check(CLI::Range(1, 1 << 22));

@@ -59,6 +59,7 @@ Json summarize(const std::vector<Result>& results, std::vector<Cost> costs) {
                                                     {"read_us", result.read},
                                                     {"time_us", result.time},
                                                     {"line_us", result.line.at(result.read)}});
+    if (result.accepted_drafts) cell["accepted_drafts"] = *result.accepted_drafts;
     if (result.non_deterministic) {
       cell["non_deterministic_us"] = *result.non_deterministic;
       determinism[result.op].push_back(result.time / *result.non_deterministic);

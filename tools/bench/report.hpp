@@ -22,6 +22,7 @@ struct Result {
   double read;
   double time;
   std::optional<double> non_deterministic;
+  std::optional<double> accepted_drafts = std::nullopt;  ///< The mean for a request.
 
   [[nodiscard]] double over_line() const { return time / line.at(read); }
 };

@@ -1,4 +1,4 @@
-// The grid of sampling cells.
+// The grid of cells that sample, filter or verify.
 #include <map>
 #include <set>
 
@@ -14,7 +14,7 @@ namespace {
 class Sampling {
  public:
   Sampling(const Grid& grid, int arch, const Timer& timer)
-      : grid_(grid), work_(grid.chosen(all_work())), arch_(arch), timer_(timer) {}
+      : grid_(grid), work_(grid.chosen_sampling()), arch_(arch), timer_(timer) {}
 
   std::vector<Result> run() {
     if (grid_.logits.empty()) {
@@ -31,9 +31,10 @@ class Sampling {
   }
 
  private:
-  /// Hostile rows are left out, since their time hides what determinism costs.
+  /// Only on plain sampling of model-like rows, since other work hides what determinism costs.
   [[nodiscard]] bool compares_modes(const Work& work) const {
-    return !grid_.kernels_only && work.rows == Rows::model;
+    return !grid_.kernels_only && work.rows == Rows::model && work.op == Op::sample &&
+           !work.prepared;
   }
 
   void prewarm(const std::vector<std::int64_t>& vocabs) {
@@ -55,31 +56,41 @@ class Sampling {
   }
 
   void run_on(const std::vector<float>& model, std::int64_t vocab) {
-    std::set<Rows> kinds;
-    for (const Work& work : work_) kinds.insert(work.rows);
-    for (const Rows kind : kinds) {
+    std::set<std::pair<Rows, std::int64_t>> kinds;
+    for (const Work& work : work_) kinds.emplace(work.rows, work.rows_each());
+    for (const auto& [kind, rows_each] : kinds) {
       const std::vector<float> values = rows_of(kind, model, vocab);
       for (const std::string& dtype : grid_.dtypes) {
-        run_on(tools::Logits::of(values, vocab, parse_dtype(dtype)), kind);
+        run_on(tools::Logits::of(values, vocab, parse_dtype(dtype)), kind, rows_each);
       }
     }
     fmt::print(stderr, "measured vocab {}\n", vocab);
   }
 
-  void run_on(tools::Logits logits, Rows kind) {
-    const auto rows = DeviceRows::for_batches(std::move(logits), grid_.batches);
+  void run_on(tools::Logits logits, Rows kind, std::int64_t rows_each) {
+    const auto rows = DeviceRows::for_batches(std::move(logits), grid_.batches, rows_each);
+    std::map<std::int64_t, double> reads;
     for (const std::int64_t batch : grid_.batches) {
-      const std::size_t bytes = rows.bytes_of(batch);
-      const double read = timer_.time_reading(rows.on_device(0), bytes, calls_for(bytes));
-      for (const Work& work : work_) {
-        if (work.rows != kind) continue;
-        const auto time = [&](bool deterministic) {
-          return measure(runtime_, timer_,
-                         {work, rows, batch, deterministic, grid_.blocks_per_row});
+      const std::size_t bytes = rows.bytes_of(batch * rows_each);
+      reads[batch] = timer_.time_reading(rows.on_device(0), bytes, calls_for(bytes));
+    }
+    for (const Work& work : work_) {
+      if (work.rows != kind || work.rows_each() != rows_each) continue;
+      const WorkRows inputs(work, rows);
+      const auto measure = work.op == Op::sample   ? measure_sample
+                           : work.op == Op::filter ? measure_filter
+                                                   : measure_verify;
+      for (const std::int64_t batch : grid_.batches) {
+        const auto in_mode = [&](bool deterministic) {
+          return measure(
+              {runtime_, timer_, work, inputs, batch, deterministic, grid_.blocks_per_row});
         };
-        results_.push_back({Op::sample, work.name, work.line, rows.host().dtype, rows.host().vocab,
-                            work.largest_top_k(), batch, read, time(true),
-                            compares_modes(work) ? std::optional(time(false)) : std::nullopt});
+        const Measured measured = in_mode(true);
+        results_.push_back(
+            {work.op, work.name, work.line, rows.host().dtype, rows.host().vocab,
+             work.largest_top_k(), batch, measured.read.value_or(reads[batch]), measured.time,
+             compares_modes(work) ? std::optional(in_mode(false).time) : std::nullopt,
+             measured.accepted_drafts});
       }
     }
   }

@@ -90,6 +90,11 @@ double Timer::time_reading(const char* first, std::size_t bytes, std::int64_t ca
   return std::min(with(1), with(4));  // A small input may be faster spread over more blocks.
 }
 
+double Timer::time_reading(std::size_t bytes, std::int64_t calls) const {
+  const driver::DeviceMemory memory(static_cast<std::size_t>(calls) * bytes);
+  return time_reading(memory.get<char>(), bytes, calls);
+}
+
 void Timer::launch_bare() const { enqueue_read(nullptr, 0, 1); }
 
 void Timer::enqueue_read(const char* first, std::size_t bytes, unsigned loads_per_thread) const {

@@ -23,6 +23,9 @@ class Timer {
   /// R: the same for a kernel that only reads `bytes`, from `first` on.
   [[nodiscard]] double time_reading(const char* first, std::size_t bytes, std::int64_t calls) const;
 
+  /// The same on memory of its own, for work whose bytes lie in several places.
+  [[nodiscard]] double time_reading(std::size_t bytes, std::int64_t calls) const;
+
   /// The cheapest launch there is, to compare host time with.
   void launch_bare() const;
 

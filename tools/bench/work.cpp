@@ -40,6 +40,41 @@ std::vector<Work> all_work() {
       work.push_back({name + base.name, hostile, base.parameters, base.chain, rows});
     }
   }
+  const Line filtering{1.6, 14};
+  const Line verifying{2, 25};
+  work.insert(
+      work.end(),
+      {
+          {.name = "request", .line = {1.4, 10}, .parameters = {{.top_k = 50}}, .prepared = true},
+          {.name = "request-logprobs",
+           .line = {2, 16},
+           .parameters = {{.top_k = 50}},
+           .prepared = true,
+           .top_logprobs = 5},
+          {.name = "filter-softmax",
+           .line = filtering,
+           .parameters = {temperature},
+           .op = Op::filter},
+          {.name = "filter-top-k-p", .line = filtering, .parameters = {usual}, .op = Op::filter},
+          {.name = "filter-top-p", .line = filtering, .parameters = {top_p}, .op = Op::filter},
+          {.name = "verify-rejection",
+           .line = verifying,
+           .parameters = {top_p},
+           .op = Op::verify,
+           .draft_noise = 0.7F},
+          {.name = "verify-weights",
+           .line = verifying,
+           .parameters = {top_p},
+           .op = Op::verify,
+           .sums_drafts = true,
+           .draft_noise = 0.7F},
+          {.name = "verify-match",
+           .line = verifying,
+           .parameters = {top_p},
+           .op = Op::verify,
+           .rule = Rule::match,
+           .draft_noise = 0.7F},
+      });
   return work;
 }
 

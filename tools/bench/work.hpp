@@ -6,6 +6,8 @@
 #include <string>
 #include <vector>
 
+#include "shared/options.hpp"
+
 namespace srt::bench {
 
 enum class Rows { model, flat, equal, sorted };
@@ -18,6 +20,8 @@ struct Line {
   [[nodiscard]] double at(double read) const { return slope * read + offset; }
   auto operator<=>(const Line&) const = default;
 };
+
+constexpr std::int64_t kDrafts = 4;
 
 struct Parameters {
   float temperature = 1;
@@ -32,8 +36,19 @@ struct Work {
   std::vector<Parameters> parameters;  ///< One is passed as scalars; several cycle over the rows.
   const char* chain = "hf";
   Rows rows = Rows::model;
+  Op op = Op::sample;
+  bool prepared = false;  ///< Each row has a mask, a bias and a history of its own.
+  std::int32_t top_logprobs = 0;
+  Rule rule = Rule::rejection;
+  bool sums_drafts = false;  ///< Their probabilities are then read whole, and R counts them.
+  float draft_noise = 0;     ///< The deviation of a draft's logits from the target's.
 
   [[nodiscard]] std::int32_t largest_top_k() const;
+  [[nodiscard]] std::int64_t rows_each() const { return op == Op::verify ? kDrafts + 1 : 1; }
+
+  [[nodiscard]] const Parameters& parameters_of(std::int64_t row) const {
+    return parameters[static_cast<std::size_t>(row) % parameters.size()];
+  }
 };
 
 std::vector<Work> all_work();

@@ -76,20 +76,32 @@ class Parser {
           ->allow_extra_args(false);
     };
     const auto field = [&](const std::string& name, const char* description) {
-      return list(name, prewarm_.fields[name], description);
+      std::string dashed = name;
+      std::ranges::replace(dashed, '_', '-');
+      return list(dashed == name ? name : name + ",--" + dashed, prewarm_.fields[name],
+                  description);
     };
     app.add_option("MANIFEST", prewarm_.manifest, "A JSON file of specs");
     app.add_option("--from-log", prewarm_.logs, "Take the specs that these logs asked for");
     app.add_option("--model", prewarm_.model,
                    "Take the vocab and dtype from a Hugging Face config.json");
-    field("op", "sample (default) or topk");
+    field("op", "sample (default), topk, filter or verify");
     field("dtype", "f32, f16 or bf16");
     field("vocab", "Vocabulary sizes; for topk, the longest row");
     field("k", "The largest top-k expected, or 0 (default); for topk, how many to select");
     field("deterministic", "true (default) or false");
     field("chain", "A preset or stages; repeat it for several")->delimiter('\0');
-    field("ties", "first (default) or all");
+    field("ties", "first (default) or all; for topk, first or last");
     field("sort", "For topk: none (default), ascending or value");
+    field("input", "logits (default) or probs");
+    field("bitmask", "Whether calls may have a grammar mask: false (default) or true");
+    field("logit_bias", "Likewise for a logit bias");
+    field("penalties", "Likewise for penalties");
+    field("logprobs", "For sample: none (default), raw or processed");
+    field("output", "For filter: probs (default) or logits");
+    field("rule", "For verify: rejection (default), target_only or match");
+    field("draft", "For rejection: probs (default) or logits");
+    field("draft_dtype", "Of draft probabilities (default f32)");
     list("arch", prewarm_.archs,
          "Such as sm_90 (default: the manifest's or log's, else this machine's)");
     auto* check =

@@ -14,23 +14,6 @@
 namespace srt::tools {
 namespace {
 
-u16 to_bf16(float value) {
-  const u32 bits = bits_of(value);
-  if (std::isnan(value)) return static_cast<u16>(bits >> 16 | 0x40);
-  return static_cast<u16>((bits + 0x7fff + (bits >> 16 & 1)) >> 16);
-}
-
-u16 to_f16(float value) {
-  const u32 sign = bits_of(value) >> 16 & 0x8000;
-  const float size = std::abs(value);
-  if (std::isnan(value)) return static_cast<u16>(sign | 0x7e00);
-  if (size >= 65520) return static_cast<u16>(sign | 0x7c00);
-  // In units of the last place, a carry out of the significand raises the exponent by itself.
-  const int exponent = std::max(std::ilogb(size), -14);
-  const auto units = static_cast<u32>(std::nearbyint(std::ldexp(size, 10 - exponent)));
-  return static_cast<u16>(sign | ((static_cast<u32>(exponent + 14) << 10) + units));
-}
-
 template <class To, class From, class Convert>
 std::vector<char> converted(std::span<const From> values, Convert convert) {
   std::vector<char> data(values.size() * sizeof(To));
@@ -52,8 +35,9 @@ Logits Logits::of(std::span<const float> values, std::int64_t vocab, Dtype dtype
   return {dtype,
           rows,
           vocab,
-          dtype == Dtype::f32 ? converted<float>(values, std::identity{})
-                              : converted<u16>(values, dtype == Dtype::f16 ? to_f16 : to_bf16),
+          dtype == Dtype::f32
+              ? converted<float>(values, std::identity{})
+              : converted<u16>(values, dtype == Dtype::f16 ? cpu::f32_to_f16 : cpu::f32_to_bf16),
           {static_cast<std::uint64_t>(rows)}};
 }
 

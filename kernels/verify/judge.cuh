@@ -1,0 +1,162 @@
+// The verdict on one node of a request's tree, for a whole cluster. src/cpu has its twin.
+#pragma once
+
+#include "verify/residual.cuh"
+
+namespace srt {
+
+constexpr bool kDraftProbs = kRejection && Config::kDraft == Values::probs;
+constexpr bool kDraftLogits = kRejection && Config::kDraft == Values::logits;
+
+class Judge {
+ public:
+  /// For the node that the request's walk is at, which its tree reaches. What can be read from
+  /// shared memory is not kept in registers.
+  Judge(const VerifyParams& params, u32 request) : params_(params), request_(request) {}
+
+  Verdict verdict() const {
+    Speculation& own = shared().speculation;
+    const u32 depth = tree().depth(node());
+    if (threadIdx.x == warp::kLanes)
+      shared().random = params_.random(request_, depth, token_stream(Config::kRule));
+    if (threadIdx.x == 4 * warp::kLanes)
+      own.coin = coin_of(params_.random(request_, depth, Stream::accept));
+
+    if (threadIdx.x == 0) shared().draws = !kRejection || child() == 0;
+
+    // Draft logits take the same steps first, so the kernel holds one copy of them.
+    bool of_draft = kDraftLogits && child() != 0;
+#pragma unroll 1
+    for (;; of_draft = false) {
+      const Row row = of_draft ? Row(params_.draft_values, params_.draft_offset(request_, node()))
+                               : Row(params_.logits, params_.target_offset(request_, node()));
+      const Scan scan = read(row, of_draft);
+      if (kRejection && !of_draft && child() != 0 && threadIdx.x == 0) {
+        row.prefetch_token(tree().token(child()));
+        draft_row().prefetch_token(tree().token(child()));
+      }
+      const u32 drawn = choose(row, scan);
+      if (!of_draft) return decide(row, scan.top, drawn);
+      if (threadIdx.x == 0) {
+        own.draft_kept = shared().kept;
+        own.draft_top = scan.top;
+        own.draft_temperature = shared().request.temperature;
+        own.draft_status = status_of(scan.top) & ~kStatusEmpty;
+      }
+      cluster::sync();
+    }
+  }
+
+ private:
+  static const DraftTree& tree() { return shared().speculation.tree; }
+  static u32 node() { return shared().speculation.walk.node; }
+  static u32 child() { return tree().first_child(node()); }
+
+  DraftRow draft_row() const {
+    return {params_.draft_values, params_.draft_offset(request_, node())};
+  }
+
+  /// Draft probabilities are summed in the same pass, unless they are known to sum to 1.
+  Scan read(Row row, bool of_draft) const {
+    prefetch(params_.preparation, request_, row);
+    const StageParams& stages = of_draft ? params_.draft_stages : params_;
+    begin([&] { return request_of(stages, request_, Config::kOrder, kVocab); },
+          [&] {
+            if (of_draft) return Preparation::none();
+            Preparation preparation =
+                preparation_of(params_.preparation, request_, request_ * params_.nodes + node());
+            if constexpr (Config::kPenalties)
+              preparation.set_drafts(tree().path_to(node(), shared().speculation.path));
+            return preparation;
+          });
+    const bool sums_draft =
+        kDraftProbs && !params_.draft_normalized && child() != 0 && !shared().request.greedy;
+    if (sums_draft) draft_row().prefetch(warp::index());
+    return scan_row(row, [&](u32 slot) {
+      if (!sums_draft) return;
+      const auto stored = draft_row().load_tile(cluster::tile_in(slot)).stored;
+      draft_row().prefetch(slot + kWarps);
+      summarize_second<Values::probs>(slot, stored);
+      bool valid = true;
+#pragma unroll
+      for (const auto& piece : stored.pieces) valid &= piece.bottom_or_nan() >= 0;
+      if (!valid) flag_nan();
+    });
+  }
+
+  Verdict decide(Row row, float top, u32 drawn) const {
+    const bool weighs_child = child() != 0 && !shared().request.greedy;
+    const u32 status = status_of(top) | tree().status(node()) |
+                       (kDraftLogits && weighs_child ? shared().speculation.draft_status : 0);
+    if (top == -infinity()) return {0, 0, status};
+    Verdict verdict{drawn, tree().child_with(node(), drawn), status};
+    if (!weighs_child) return verdict;
+    if constexpr (kRejection) {
+      return by_rejection(row, drawn_from(top), status);
+    } else if constexpr (Config::kRule == Rule::target_only) {
+      if (params_.has_thresholds()) verdict.child = by_thresholds(row, drawn_from(top), drawn);
+      if (verdict.child != 0) verdict.token = tree().token(verdict.child);
+    }
+    return verdict;
+  }
+
+  u32 by_thresholds(Row row, Distribution<Weigher> p, u32 drawn) const {
+    const u32 own = threadIdx.x;
+    const bool is_child =
+        own > 0 && own < params_.nodes && tree().reaches(own) && tree().parent(own) == node();
+    const u32 token = is_child ? tree().token(own) : ~0U;
+    for (u32 first = 0, end = 0; first < kTiles; first = end) {
+      end = row.cover(first);
+      if (token / kTileTokens - first < end - first)
+        shared().child_probabilities[own] = p.probability(row.at(token), token);
+    }
+    __syncthreads();
+    return loosely_accepted(params_, tree(), node(), drawn, shared().child_probabilities,
+                            shared().speculation.coin);
+  }
+
+  /// It keeps nothing if it has no finite, positive mass.
+  Distribution<DraftWeigher> draft_distribution() const {
+    const Speculation& own = shared().speculation;
+    if constexpr (kDraftLogits) {
+      return {
+          {rate_of(own.draft_temperature), own.draft_top}, own.draft_temperature, own.draft_kept};
+    } else {
+      if (params_.draft_normalized) return {{rate_of(1), 1}, 1, Kept::as_given()};
+      const DraftWeigher weigher{rate_of(1), warp_top(lane_top_of([](u32 tile) {
+                                   return cluster::of_tile(shared().second_tiles, tile);
+                                 }))};
+      if (!is_finite(weigher.top)) return {{weigher.rate, 1}, 1, Kept::nothing()};
+      return {weigher, 1, {last_key(), row_mass(shared().second_tiles, weigher)}};
+    }
+  }
+
+  /// A draft that its own distribution could not have given is taken as certain, which any draft is
+  /// once it has been made. That still leaves the target's distribution as it is.
+  Verdict by_rejection(Row row, Distribution<Weigher> p, u32 status) const {
+    const u32 token = tree().token(child());
+    row.cover(token / kTileTokens);
+    const float target_value = row.at(token);
+    const float draft_value = draft_row().at(token);
+    const Distribution<DraftWeigher> q = draft_distribution();
+    const float drafted = q.probability(draft_value, token);
+    const bool possible = is_possible(drafted);
+    if (!possible) status |= kStatusBadId;
+    if (accepts(p.probability(target_value, token), possible ? drafted : 1,
+                shared().speculation.coin))
+      return {token, child(), status};
+    if (shared().speculation.walk.rejected) return {0, 0, status};  // It is only counted.
+#pragma unroll 1
+    for (bool uses_q = possible;; uses_q = false) {
+      const u32 redrawn =
+          Residual(row, p, draft_row(), q, uses_q ? Residual::kNone : token).draw(shared().random);
+      if (redrawn != Residual::kNone) return {redrawn, 0, status};
+      if (!uses_q) return {token, child(), status};  // No other token has any probability.
+    }
+  }
+
+  const VerifyParams& params_;
+  u32 request_;
+};
+
+}  // namespace srt

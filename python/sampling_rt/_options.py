@@ -1,0 +1,114 @@
+"""The keywords that `sample`, `filter`, `verify` and the audits share."""
+
+import numbers
+from collections.abc import Mapping, Sequence
+from typing import Any, Literal, TypedDict
+
+from ._arrays import Array, Kind, Real
+
+Bias = Mapping[int, float] | Sequence[Mapping[int, float] | None] | tuple[Array, Array] | None
+
+
+class RowOptions(TypedDict, total=False):
+    """What shapes each row's distribution, beside the chain's parameters.
+
+    Arrays are on the logits' device. One with a single row serves every row of the batch.
+
+    Attributes:
+        input: "probs" for weights, which need not sum to 1.
+        ties: Whether a cut through equal values keeps the first of them or all.
+        bitmask: int32 words for each row, as XGrammar lays them out.
+        bitmask_indices: Each row's mask, or -1 for none.
+        logit_bias: Arrays (ids, values) of batch x n, a dict for all rows, or a dict for each.
+        prompt_tokens: batch x n ids, padded with -1.
+        output_tokens: Likewise.
+        repetition_penalty: For tokens of either list. Off at 1.
+        frequency_penalty: Times a token's count in the output. Off at 0.
+        presence_penalty: Once for a token of the output. Off at 0.
+        vocab: The columns that compete, if the rest are padding.
+        max_top_k: Pins the spec's k, so that `top_k` never causes a compile. It affects speed only.
+        blocks_per_row: Forces a launch shape. 0 lets the library choose.
+        status: An int32 array that receives each row's ROW_* bits.
+        valid: A bool array that receives whether each row's status is 0.
+    """
+
+    input: Literal["logits", "probs"]
+    ties: Literal["first", "all"]
+    bitmask: Array | None
+    bitmask_indices: Array | None
+    logit_bias: Bias
+    prompt_tokens: Array | None
+    output_tokens: Array | None
+    repetition_penalty: Real
+    frequency_penalty: Real
+    presence_penalty: Real
+    vocab: int | None
+    max_top_k: int | None
+    blocks_per_row: int
+    status: Array | None
+    valid: Array | None
+
+
+class BatchOptions(RowOptions, total=False):
+    """Adds `row_indices`: the row of the logits that each row of the batch reads."""
+
+    row_indices: Array | None
+
+
+def names_of(options: Any) -> frozenset[str]:
+    return frozenset(options.__annotations__)
+
+
+def _bias_arrays(kind: Kind, like: Array, bias: Any) -> tuple[Any, Any]:
+    rows = [bias] if isinstance(bias, Mapping) else bias
+    if not isinstance(rows, (list, tuple)):
+        raise TypeError(
+            f"logit_bias is of type {type(bias).__name__}, but must be arrays (ids, values), "
+            "a dict, or a list of dicts"
+        )
+    if len(rows) == 2 and all(hasattr(part, "shape") for part in rows):
+        return rows[0], rows[1]
+    rows = [{} if row is None else row for row in rows] or [{}]
+    for row in rows:
+        if not isinstance(row, Mapping):
+            raise TypeError(f"logit_bias has a {type(row).__name__}, where a dict or None must be")
+        for token, value in row.items():
+            if (
+                isinstance(token, bool)
+                or not isinstance(token, (int, numbers.Integral))
+                or not isinstance(value, (float, int, numbers.Real))
+            ):
+                raise TypeError(f"logit_bias has {token!r}: {value!r}, but must map ids to numbers")
+            if not 0 <= token < like.shape[-1]:
+                raise ValueError(
+                    f"logit_bias has the id {token}, but must have ids "
+                    f"from 0 to {like.shape[-1] - 1}"
+                )
+    width = max([len(row) for row in rows])
+    ids = [[int(token) for token in row] + [-1] * (width - len(row)) for row in rows]
+    values = [[float(value) for value in row.values()] + [0.0] * (width - len(row)) for row in rows]
+    return kind.upload(like, ids, "int32", "logit_bias"), kind.upload(
+        like, values, "float32", "logit_bias"
+    )
+
+
+def keywords_of(
+    function: str, kind: Kind, like: Array, options: Mapping[str, Any], known: frozenset[str]
+) -> dict[str, Any]:
+    """The options as the extension takes them."""
+    keywords = dict(options)
+    for name in keywords:
+        if name not in known:
+            raise TypeError(f"{function}() got an unexpected keyword argument {name!r}")
+    bias = keywords.pop("logit_bias", None)
+    if bias is not None:
+        keywords["logit_bias_ids"], keywords["logit_bias_values"] = _bias_arrays(kind, like, bias)
+    return keywords
+
+
+def batch_shape(logits: Array, keywords: Mapping[str, Any]) -> tuple[int, ...]:
+    """The shape of an output with an element for each row."""
+    indices = keywords.get("row_indices")
+    if indices is not None and hasattr(indices, "shape"):
+        return tuple(indices.shape)
+    return tuple(logits.shape)[:-1]

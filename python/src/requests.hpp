@@ -1,0 +1,42 @@
+// The spec and the arguments that a call's keywords imply.
+#pragma once
+
+#include <sampling_rt/sampling_rt.hpp>
+
+#include "arguments.hpp"
+
+namespace srt::python {
+
+/// What defines each row's distribution, and its random numbers.
+struct Request {
+  Request(Arguments& given, sampling_rt_op op);
+
+  Rows logits;
+  Extents rows;  ///< The shape of an output with an element for each row, or each request.
+  sampling_rt::Spec spec;
+  sampling_rt::SampleArgs args;
+
+ protected:
+  void use_tokens(Arguments& given, const Extents& shape, bool writable);
+
+ private:
+  void read_rows(Arguments& given);
+  void read_mask(Arguments& given);
+  void read_edits(Arguments& given);
+};
+
+/// Unless they are `writable`, the tokens and logprobs are another call's, to be audited.
+struct SampleRequest : Request {
+  SampleRequest(Arguments& given, bool writable);
+};
+
+struct VerifyRequest : Request {
+  VerifyRequest(Arguments& given, bool writable);
+
+  sampling_rt::VerifyArgs drafts;
+
+ private:
+  void read_draft_values(Arguments& given);
+};
+
+}  // namespace srt::python

@@ -1,0 +1,47 @@
+// The memory of a Python array, through DLPack.
+#pragma once
+
+#include <nanobind/nanobind.h>
+#include <nanobind/ndarray.h>
+#include <sampling_rt/sampling_rt.h>
+
+#include <initializer_list>
+#include <span>
+
+namespace srt::python {
+
+namespace nb = nanobind;
+
+using Dtypes = std::initializer_list<sampling_rt_dtype>;
+
+/// Dtypes that the C ABI has no name for. An unsigned one is the negative of its signed twin.
+constexpr sampling_rt_dtype kU32 = -SAMPLING_RT_I32;
+constexpr sampling_rt_dtype kU64 = -SAMPLING_RT_I64;
+constexpr sampling_rt_dtype kBool = 100;
+
+/// Sets the Python function that turns an array into something with DLPack.
+void set_exporter(nb::handle exporter);
+
+/// Lets tensors of exactly this type be read through DLPack's C exchange API, with no capsule.
+void set_direct_type(nb::handle type);
+
+bool has_direct_type(nb::handle value);
+
+/// Valid while the array lives and keeps its shape.
+struct View {
+  void* data;
+  sampling_rt_dtype dtype;  ///< An unsigned one shows as its signed twin.
+  std::int32_t device;      ///< A GPU's ordinal, or SAMPLING_RT_DEVICE_CPU.
+  std::span<const std::int64_t> shape;
+  const std::int64_t* strides;
+  nb::ndarray<nb::ro> owner;  ///< If a capsule holds the shape.
+
+  [[nodiscard]] std::int64_t size() const;
+  [[nodiscard]] bool is_dense() const;
+};
+
+View view_of(const char* name, nb::handle value, Dtypes dtypes, bool writable);
+
+[[noreturn]] void reject_type(const char* name, std::string_view given, std::string_view allowed);
+
+}  // namespace srt::python

@@ -1,0 +1,21 @@
+// A call's inputs, as the audit reads them.
+#pragma once
+
+#include <vector>
+
+#include "audit/reference.hpp"
+#include "spec/spec.hpp"
+
+namespace srt::audit {
+
+/// The row at `offset` as logits, after the mask, the bias and the penalties. Those are defined in
+/// f32, so each of their steps is rounded.
+std::vector<double> logits_of(const Spec& spec, const void* rows, u64 offset,
+                              const Preparation& preparation);
+
+/// They are invalid if the preparation is.
+RowParameters parameters_of(const StageParams& stages, u32 row, const Preparation& preparation);
+
+i64 id_at(const void* ids, bool wide, u64 at);
+
+}  // namespace srt::audit

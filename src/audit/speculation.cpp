@@ -1,0 +1,48 @@
+// The audit of a verifier. Whatever came before it, a token follows the target at its node.
+#include "audit/auditor.hpp"
+#include "audit/logits.hpp"
+#include "cpu/verify.hpp"
+
+namespace srt::audit {
+namespace {
+
+void add_request(Auditor& auditor, const Spec& spec, const VerifyParams& params, u32 request) {
+  const DraftTree tree = cpu::tree_of(params, request, spec.vocab);
+  const auto token_at = [&](u32 depth) {
+    return depth < params.nodes
+               ? id_at(params.tokens, params.wide_tokens, u64{request} * params.nodes + depth)
+               : -1;
+  };
+  std::array<i32, kMostNodes> path{};
+  u32 depth = 0;
+  for (u32 node = 0;;) {
+    Preparation preparation =
+        preparation_of(params.preparation, request, request * params.nodes + node);
+    preparation.set_drafts(tree.path_to(node, path.data()));
+    const Reference reference(
+        logits_of(spec, params.logits, params.target_offset(request, node), preparation),
+        spec.chain, spec.all_ties, parameters_of(params, request, preparation),
+        foreign_tolerance(spec.vocab));
+    const i64 token = token_at(depth);
+    auditor.add(reference, {&token, 1}, depth);
+    ++depth;
+    node = token >= 0 && token < spec.vocab ? tree.child_with(node, static_cast<u32>(token)) : 0;
+    if (node == 0 || token_at(depth) == -1) break;
+  }
+  // No target has been computed for what follows a token that was not drafted.
+  for (; depth < params.nodes; ++depth) {
+    if (token_at(depth) != -1) auditor.add_violation();
+  }
+}
+
+}  // namespace
+
+Report check_verified(const Spec& spec, const VerifyParams& params) {
+  ops::check_target_and_tree(spec, params);
+  Auditor auditor(spec.vocab);
+  for (u32 request = 0; request < params.batch; ++request)
+    add_request(auditor, spec, params, request);
+  return auditor.finish();
+}
+
+}  // namespace srt::audit

@@ -1,0 +1,49 @@
+// A row that has been cut once, ready for any number of draws.
+#pragma once
+
+#include <optional>
+
+#include "cpu/ranking.hpp"
+#include "cpu/tiles.hpp"
+#include "cpu/values.hpp"
+#include "shared/distribution.hpp"
+#include "spec/spec.hpp"
+
+namespace srt::cpu {
+
+class PreparedRow {
+ public:
+  PreparedRow(const Spec& spec, RowValues row, const Request& request);
+
+  /// The request of `row` on the logits at `offset`. It is greedy if the preparation is invalid.
+  PreparedRow(const Spec& spec, const DistributionParams& params, u32 row, u64 offset,
+              const Preparation& preparation);
+
+  /// A row of a batch.
+  PreparedRow(const Spec& spec, const DistributionParams& params, u32 row);
+
+  PreparedRow(const PreparedRow&) = delete;
+  PreparedRow& operator=(const PreparedRow&) = delete;
+
+  [[nodiscard]] const std::vector<float>& values() const { return row_.values; }
+  [[nodiscard]] bool empty() const { return row_.top == -infinity(); }
+  [[nodiscard]] bool greedy() const { return request_.greedy; }
+  [[nodiscard]] u32 status() const;
+  [[nodiscard]] Distribution<Weigher> distribution() const;
+
+  u32 draw(Bits128 random);
+
+ private:
+  RowValues row_;
+  Request request_;
+  Kept kept_ = Kept::nothing();
+  std::optional<Tiles> tiles_;
+  std::optional<Ranking> ranking_;
+  Filters filters_{};
+  std::optional<Cut> cut_;
+};
+
+/// The distribution of a row as it is: at a temperature of 1, with nothing cut.
+Distribution<Weigher> whole_distribution(const RowValues& row);
+
+}  // namespace srt::cpu

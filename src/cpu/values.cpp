@@ -1,0 +1,53 @@
+#include "cpu/values.hpp"
+
+#include <unordered_map>
+
+#include "cpu/row.hpp"
+
+namespace srt::cpu {
+namespace {
+
+/// Returns whether every id is padding or in the vocabulary.
+bool edit(std::vector<float>& values, const Preparation& preparation) {
+  const Penalties& penalties = preparation.penalties;
+  std::unordered_map<u32, u32> counts;
+  bool in_range = true;
+  for (const ListKind kind :
+       {ListKind::bias, ListKind::prompt, ListKind::output, ListKind::drafts}) {
+    const IdList& list = preparation.list(kind);
+    for (u32 entry = 0; entry < list.size; ++entry) {
+      const auto token = static_cast<u32>(list[entry]);
+      if (token >= values.size()) {
+        in_range = in_range && list[entry] == IdList::kPadding;
+      } else if (kind == ListKind::bias) {
+        values[token] += preparation.bias(entry);
+      } else if (kind == ListKind::prompt ? penalties.read_prompt() : penalties.read_output()) {
+        counts[token] += kind == ListKind::prompt ? 0 : 1;
+      }
+    }
+  }
+  for (const auto& [token, count] : counts) values[token] = penalties.apply(values[token], count);
+  return in_range;
+}
+
+}  // namespace
+
+RowValues::RowValues(Dtype dtype, Values row_kind, const void* rows, u64 offset, u32 vocab,
+                     const Preparation& preparation)
+    : kind(row_kind), values(read_row(dtype, rows, offset, vocab)) {
+  if (!edit(values, preparation)) status |= kStatusBadId;
+  for (u32 token = 0; token < vocab; ++token) {
+    float& value = values[token];
+    if (kind == Values::probs) value = value_of_probability(value);
+    if (!preparation.allows(token)) value = -infinity();
+    if (std::isnan(value)) {
+      status |= kStatusNan;
+      value = -infinity();
+    } else if (value > top) {
+      top = value;
+      first_token = token;
+    }
+  }
+}
+
+}  // namespace srt::cpu

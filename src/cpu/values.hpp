@@ -1,0 +1,23 @@
+// The values of a row as they are ranked.
+#pragma once
+
+#include <vector>
+
+#include "shared/options.hpp"
+#include "shared/preparation.hpp"
+
+namespace srt::cpu {
+
+struct RowValues {
+  /// Reads `vocab` elements from `offset` on, and applies the mask, the bias and the penalties.
+  RowValues(Dtype dtype, Values kind, const void* rows, u64 offset, u32 vocab,
+            const Preparation& preparation = Preparation::none());
+
+  Values kind;
+  std::vector<float> values;  ///< With -inf for what is masked or NaN.
+  float top = -infinity();
+  u32 first_token = 0;  ///< That holds `top`.
+  u32 status = 0;       ///< Only kStatusNan and kStatusBadId.
+};
+
+}  // namespace srt::cpu

@@ -1,0 +1,13 @@
+// `verify` on host memory. It gives the deterministic kernel's results, bit for bit.
+#pragma once
+
+#include "shared/draft_tree.hpp"
+#include "spec/spec.hpp"
+
+namespace srt::cpu {
+
+DraftTree tree_of(const VerifyParams& params, u32 request, u32 vocab);
+
+void verify(const Spec& spec, const VerifyParams& params);
+
+}  // namespace srt::cpu

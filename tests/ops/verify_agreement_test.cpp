@@ -1,0 +1,176 @@
+// `verify` on rows, requests and trees of every kind: against `sample`, the audit and the CPU.
+#include <algorithm>
+
+#include "common/parallel.hpp"
+#include "tests/support/speculation.hpp"
+
+namespace srt::test {
+namespace {
+
+struct Speculation {
+  sampling_rt_rule rule;
+  Dtype dtype;
+  std::size_t vocab;
+  std::size_t nodes;
+  std::size_t requests;
+  std::size_t history;  ///< 0 for no mask, bias or penalties.
+  bool tree = false;
+  bool draft_logits = false;
+  bool probs = false;
+};
+
+std::vector<Speculation> speculations() {
+  constexpr auto kRejection = SAMPLING_RT_RULE_REJECTION;
+  return {{kRejection, Dtype::bf16, 9001, 4, 100, 200},
+          {SAMPLING_RT_RULE_TARGET_ONLY, Dtype::f16, 20011, 7, 20, 12000, true},
+          {kRejection, Dtype::f32, 32000, 3, 30, 100, false, true},
+          {kRejection, Dtype::f32, 20000, 5, 30, 0, false, false, true},
+          {SAMPLING_RT_RULE_MATCH, Dtype::f32, 1111, 64, 10, 50, true},
+          {SAMPLING_RT_RULE_MATCH, Dtype::bf16, 4096, 17, 20, 50},
+          {kRejection, Dtype::bf16, 151936, 5, 9, 0}};
+}
+
+/// Drafts are drawn from the target's own rows at another temperature, so that many are accepted.
+struct Drafted {
+  Drafted(const Speculation& wanted, std::uint64_t seed)
+      : random(seed),
+        rows(wanted.requests * wanted.nodes),
+        logits(wanted.probs ? varied_probabilities(rows, wanted.vocab, wanted.dtype, random)
+                            : varied_rows(rows, wanted.vocab, wanted.dtype, random)),
+        parameters(wanted.requests, wanted.vocab, random),
+        requests(wanted.requests, wanted.vocab, wanted.history, random, wanted.nodes),
+        spec(verify_spec_of(logits, wanted.rule)),
+        target(parameters.args()) {
+    spec.bitmask = spec.logit_bias = spec.penalties = wanted.history != 0 ? 1 : 0;
+    spec.input = wanted.probs ? SAMPLING_RT_PROBS : SAMPLING_RT_LOGITS;
+    requests.fill(spec, target);
+
+    sampling_rt::Spec drafter = spec_of(logits);
+    drafter.input = spec.input;
+    const Ask ask{.temperature = 0.6F, .top_k = 5000, .draws = 3};
+    const Ids drawn = sample(kCpu, logits, drafter, args_of(ask)).tokens;
+    for (std::size_t row = 0; row < rows; ++row) {
+      const std::size_t node = row % wanted.nodes;
+      const std::size_t parent = wanted.tree ? node / 2 - random.below(node / 2 + 1) / 2 : node - 1;
+      parents.push_back(node == 0 ? -1 : static_cast<int>(parent));
+      if (node == 0 && !wanted.tree) continue;
+      const int usual = node == 0 ? 0 : drawn[3 * (row - node + parent) + node % 3];
+      tokens.push_back(random.below(40) == 0 ? random.one_of({-1, -1, -3, 1 << 22}) : usual);
+    }
+    const auto nodes = static_cast<std::int32_t>(wanted.nodes);
+    args = drafts_of(tokens, nodes, wanted.requests);
+    if (wanted.tree) args.parents = sampling_rt::lists(parents.data(), nodes);
+    if (wanted.rule != SAMPLING_RT_RULE_REJECTION) return;
+    args.draft_request_stride = nodes * logits.vocab;
+    if (wanted.draft_logits) {
+      spec.draft = SAMPLING_RT_LOGITS;
+      args.draft_values = logits.data.data();
+      args.draft_temperature = ask.temperature;
+      args.draft_top_k = ask.top_k;
+    } else {
+      const Dtype dtype = wanted.history != 0 ? logits.dtype : Dtype::f32;
+      spec.draft_dtype = tools::public_dtype(dtype);
+      probs = filter(kCpu, logits, drafter, args_of({ask.temperature, ask.top_k}), dtype).rows;
+      args.draft_values = probs.data.data();
+      args.draft_normalized = dtype == Dtype::f32 && seed % 2 == 0 ? 1 : 0;
+    }
+  }
+
+  [[nodiscard]] Verified verified(Route route) const {
+    return verify(route, logits, spec, target, args);
+  }
+
+  Random random;
+  std::size_t rows;
+  Logits logits;
+  VariedParameters parameters;
+  VariedRequests requests;
+  sampling_rt::Spec spec;
+  SampleArgs target;
+  VerifyArgs args;
+  Ids tokens;
+  Ids parents;
+  Logits probs;
+};
+
+TEST_CASE("every rule passes the audit on rows and requests of every kind") {
+  std::uint64_t seed = 0;
+  for (const Speculation& wanted : speculations()) {
+    CAPTURE(++seed);
+    const Drafted drafted(wanted, seed);
+    Verified verified = drafted.verified(kCpu);
+    SampleArgs target = drafted.target;
+    target.logits = drafted.logits.data.data();
+    target.batch = static_cast<std::int64_t>(wanted.requests);
+    target.tokens = verified.tokens.data();
+    const sampling_rt::AuditReport report =
+        sampling_rt::audit_verified(drafted.spec, target, drafted.args);
+    CHECK(report.passed == 1);
+    CHECK(report.draws > wanted.requests);
+  }
+}
+
+TEST_CASE("match gives the tokens of sample, with accepted drafts counted as output") {
+  const Speculation wanted{SAMPLING_RT_RULE_MATCH, Dtype::f32, 5, 6, 400, 6};
+  Drafted drafted(wanted, 1);
+  VariedRequests& requests = drafted.requests;
+  for (std::size_t request = 0; request < wanted.requests; ++request)
+    std::fill_n(&requests.outputs[request * 6 + 1], 5, -1);
+  const Verified verified = drafted.verified(kCpu);
+  CHECK(std::ranges::max(verified.accepted) >= 3);
+
+  sampling_rt::Spec spec = drafted.spec;
+  spec.op = SAMPLING_RT_OP_SAMPLE;
+  spec.rule = SAMPLING_RT_RULE_REJECTION;
+  const Ids masks = requests.mask_indices;
+  for (std::size_t depth = 0; depth < wanted.nodes; ++depth) {
+    for (std::size_t request = 0; request < wanted.requests; ++request) {
+      requests.mask_indices[request] = masks[request * wanted.nodes + depth];
+      if (depth == 0) continue;
+      requests.outputs[request * 6 + depth] = verified.tokens[request * wanted.nodes + depth - 1];
+      ++drafted.parameters.positions[request];
+    }
+    SampleArgs args = drafted.target;
+    args.logits = drafted.logits.row(static_cast<std::int64_t>(depth));
+    args.batch = 400;
+    args.row_stride = 30;
+    const Ids sampled = sample(kCpu, drafted.logits, spec, args).tokens;
+    for (std::size_t request = 0; request < wanted.requests; ++request) {
+      const bool emitted = static_cast<int>(depth) <= verified.accepted[request];
+      REQUIRE(verified.tokens[request * wanted.nodes + depth] == (emitted ? sampled[request] : -1));
+    }
+  }
+}
+
+/// The speculations, by their index, on which a route differs from the CPU.
+Ids differing(const std::vector<Route>& routes, const std::vector<Speculation>& all,
+              std::uint64_t seed) {
+  Ids found(all.size(), -1);
+  parallel_for(all.size(), [&](std::size_t i) {
+    Drafted drafted(all[i], seed + i);
+    if (all[i].rule == SAMPLING_RT_RULE_TARGET_ONLY && seed % 2 == 0)
+      drafted.args.threshold_acc = 0.3F;
+    const Verified expected = drafted.verified(kCpu);
+    if (!std::ranges::all_of(routes,
+                             [&](Route route) { return drafted.verified(route) == expected; }))
+      found[i] = static_cast<int>(i);
+  });
+  std::erase(found, -1);
+  return found;
+}
+
+TEST_CASE("gpu: every route and schedule verifies as the CPU does", "[gpu]") {
+  for (const std::uint64_t seed : {100U, 201U, 300U})
+    CHECK(differing(gpu_routes(), speculations(), seed) == Ids{});
+}
+
+TEST_CASE("gpu: a few speculations of each kind, for the sanitizer", "[gpu][sanitize]") {
+  const std::vector<Route> routes = gpu_routes();
+  std::vector<Speculation> some = speculations();
+  some.resize(3);
+  for (Speculation& wanted : some) wanted.requests = 3;
+  CHECK(differing({routes[routes.size() / 3]}, some, 0) == Ids{});
+}
+
+}  // namespace
+}  // namespace srt::test
