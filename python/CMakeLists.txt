@@ -9,6 +9,7 @@ set_directory_properties(PROPERTIES COMPILE_OPTIONS "")
 nanobind_add_module(_core STABLE_ABI NOMINSIZE NB_SUPPRESS_WARNINGS NB_DOMAIN sampling_rt
   src/arguments.cpp src/audit.cpp src/module.cpp src/requests.cpp src/runtime.cpp src/sample.cpp
   src/topk.cpp src/view.cpp)
+srt_join_by_folder(_core)
 target_compile_options(_core PRIVATE ${project_options})
 target_link_libraries(_core PRIVATE sampling_rt srt_core)
 target_link_options(_core PRIVATE LINKER:--exclude-libs,ALL)

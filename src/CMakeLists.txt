@@ -42,3 +42,5 @@ target_link_options(sampling_rt PRIVATE LINKER:-z,nodelete
 set_target_properties(sampling_rt PROPERTIES
   VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR}
   LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/api/exports.map)
+
+srt_join_by_folder(srt_core sampling_rt)

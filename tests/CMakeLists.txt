@@ -4,14 +4,19 @@ if(NOT Catch2_FOUND)
 endif()
 include(Catch)
 
-file(GLOB test_sources CONFIGURE_DEPENDS */*.cpp)
-add_executable(sampling_rt_tests ${test_sources})
-target_link_libraries(sampling_rt_tests PRIVATE srt_tools Catch2::Catch2)
-add_dependencies(sampling_rt_tests sampling-rt)
-
 # These take far longer to optimize than to run.
-file(GLOB unoptimized api/*.cpp cache/*.cpp jit/*.cpp spec/*.cpp tools/*.cpp support/main.cpp)
-set_source_files_properties(${unoptimized} PROPERTIES COMPILE_OPTIONS -O0)
+file(GLOB quick_sources CONFIGURE_DEPENDS
+     api/*.cpp cache/*.cpp jit/*.cpp spec/*.cpp tools/*.cpp support/main.cpp)
+add_library(srt_quick_tests OBJECT ${quick_sources})
+target_compile_options(srt_quick_tests PRIVATE -O0)
+target_link_libraries(srt_quick_tests PUBLIC srt_tools Catch2::Catch2)
+
+file(GLOB test_sources CONFIGURE_DEPENDS */*.cpp)
+list(REMOVE_ITEM test_sources ${quick_sources})
+add_executable(sampling_rt_tests ${test_sources})
+target_link_libraries(sampling_rt_tests PRIVATE srt_quick_tests)
+add_dependencies(sampling_rt_tests sampling-rt)
+srt_join_by_folder(srt_quick_tests sampling_rt_tests)
 
 # Tests that run kernels share a cache; those that test the cache make their own.
 set(properties TIMEOUT 600 ENVIRONMENT SAMPLING_RT_CACHE_DIR=${PROJECT_BINARY_DIR}/test-cache)

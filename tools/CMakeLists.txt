@@ -15,3 +15,5 @@ add_executable(sampling-rt-bench
   bench/report.cpp bench/sample_cell.cpp bench/sampling.cpp bench/selection.cpp bench/timer.cpp
   bench/verify_cell.cpp bench/work.cpp)
 target_link_libraries(sampling-rt-bench PRIVATE srt_tools CLI11::CLI11)
+
+srt_join_by_folder(srt_tools sampling-rt sampling-rt-bench)

@@ -20,7 +20,7 @@ TEST_CASE("each operation compiles for sm_80, sm_90 and sm_100") {
       {90, sample_spec(Dtype::f32, 1 << 22, 1024, true, false, "temperature")},
       {100, with_features(sample_spec(Dtype::bf16, 50257, 50, true, false, "hf"), Op::filter,
                           {.input = Values::probs, .bitmask = true})},
-      {86, with_features(sample_spec(Dtype::f16, 264 * 1024, 1024, true, false, "hf"), Op::verify,
+      {86, with_features(sample_spec(Dtype::f16, 270336, 1024, true, false, "hf"), Op::verify,
                          {.logit_bias = true, .penalties = true})},
       {80, with_features(sample_spec(Dtype::f32, 1 << 20, 0, true, false, "hf"), Op::sample,
                          {.penalties = true, .logprobs = Logprobs::raw})}};

@@ -38,8 +38,8 @@ std::vector<Combination> combinations() {
           {Dtype::bf16, 1 << 20, kAll, kProcessed, 5000, 5}};
 }
 
-struct Batch {
-  Batch(const Combination& wanted, std::uint64_t seed)
+struct RequestBatch {
+  RequestBatch(const Combination& wanted, std::uint64_t seed)
       : random(seed),
         logits((wanted.features & kProbs) != 0
                    ? varied_probabilities(wanted.rows, wanted.vocab, wanted.dtype, random)
@@ -94,7 +94,7 @@ const std::vector<std::size_t> kNoFailures;
 
 TEST_CASE("a request gives the token that its prepared row gives alone") {
   CHECK(failing(combinations(), [](const Combination& wanted, std::size_t seed) {
-          Batch batch(wanted, seed);
+          RequestBatch batch(wanted, seed);
           const Drawn drawn = batch.served(kCpu, 0).drawn;
           const std::vector<float> values = batch.logits.values();
           std::vector<float> prepared;
@@ -116,7 +116,7 @@ TEST_CASE("a request gives the token that its prepared row gives alone") {
 }
 
 bool audit_passes(Route route, const Combination& wanted, std::size_t seed, bool deterministic) {
-  Batch batch(wanted, seed + 100);
+  RequestBatch batch(wanted, seed + 100);
   batch.with_logprobs.deterministic = deterministic ? 1 : 0;
   const bool has_logprobs = wanted.logprobs != SAMPLING_RT_LOGPROBS_NONE;
   SampleArgs args = batch.args;
@@ -163,7 +163,7 @@ TEST_CASE("gpu: requests and their logprobs pass the float64 audit without deter
 TEST_CASE("filter writes the distribution of the processed logprobs") {
   CHECK(failing(first_combinations(7), [](Combination wanted, std::size_t seed) {
           wanted.logprobs = SAMPLING_RT_LOGPROBS_PROCESSED;
-          const Batch batch(wanted, seed + 200);
+          const RequestBatch batch(wanted, seed + 200);
           const Served served = batch.served(kCpu, 32);
           const Filtered filtered = batch.filtered(kCpu, false);
           const std::vector<float> probabilities = filtered.rows.values();
@@ -195,7 +195,7 @@ TEST_CASE("filter writes the distribution of the processed logprobs") {
 }
 
 bool routes_agree(const std::vector<Route>& routes, const Combination& wanted, std::size_t seed) {
-  const Batch batch(wanted, seed + 300);
+  const RequestBatch batch(wanted, seed + 300);
   const bool to_logits = seed % 3 == 1;
   const std::int32_t top_count = std::array{5, 32, 20, 1, 0}[seed % 5];
   const Served served = batch.served(kCpu, top_count);
