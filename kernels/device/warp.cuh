@@ -61,4 +61,11 @@ u32 search(u32 low, u32 high, Predicate holds) {
   return low;
 }
 
+/// Neighbours first. Every lane gets the same bits.
+inline float pairwise_sum(float x) {
+#pragma unroll
+  for (u32 distance = 1; distance < kLanes; distance *= 2) x += __shfl_xor_sync(kAll, x, distance);
+  return x;
+}
+
 }  // namespace srt::warp

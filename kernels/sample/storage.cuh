@@ -109,7 +109,7 @@ struct Speculation {
   u32 verdicts[kMostNodes];  ///< Of an earlier launch.
   i32 path[kMostNodes];
   double coin;
-  Kept draft_kept;  ///< This and the rest are for draft logits.
+  Kept draft_kept;  ///< This and the rest are for drafts that are not normalized.
   float draft_top;
   float draft_temperature;
   u32 draft_status;

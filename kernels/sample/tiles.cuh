@@ -26,12 +26,7 @@ float octet_sum(const Octet& octet, AnyWeigher weigher) {
 }
 
 inline float tile_sum(const float (&octet_sums)[TileShare::kPieces]) {
-  float sum = (octet_sums[0] + octet_sums[1]) + (octet_sums[2] + octet_sums[3]);
-#pragma unroll
-  for (u32 distance = 1; distance < warp::kLanes; distance *= 2) {
-    sum += __shfl_xor_sync(warp::kAll, sum, distance);
-  }
-  return sum;
+  return warp::pairwise_sum((octet_sums[0] + octet_sums[1]) + (octet_sums[2] + octet_sums[3]));
 }
 
 template <class Octet, class AnyWeigher>

@@ -1,6 +1,7 @@
 // The verdict on one node of a request's tree, for a whole cluster. src/cpu has its twin.
 #pragma once
 
+#include "verify/estimate.cuh"
 #include "verify/residual.cuh"
 
 namespace srt {
@@ -31,16 +32,14 @@ class Judge {
       const Row row = of_draft ? Row(params_.draft_values, params_.draft_offset(request_, node()))
                                : Row(params_.logits, params_.target_offset(request_, node()));
       const Scan scan = read(row, of_draft);
-      if (kRejection && !of_draft && child() != 0 && threadIdx.x == 0) {
-        row.prefetch_token(tree().token(child()));
-        draft_row().prefetch_token(tree().token(child()));
+      if constexpr (kRejection) {
+        if (!of_draft && weighs_child() && surely_accepts(row, scan.top))
+          return {tree().token(child()), child(), status_at(scan.top)};
       }
       const u32 drawn = choose(row, scan);
       if (!of_draft) return decide(row, scan.top, drawn);
       if (threadIdx.x == 0) {
-        own.draft_kept = shared().kept;
-        own.draft_top = scan.top;
-        own.draft_temperature = shared().request.temperature;
+        keep_draft(shared().kept, scan.top, shared().request.temperature);
         own.draft_status = status_of(scan.top) & ~kStatusEmpty;
       }
       cluster::sync();
@@ -51,6 +50,19 @@ class Judge {
   static const DraftTree& tree() { return shared().speculation.tree; }
   static u32 node() { return shared().speculation.walk.node; }
   static u32 child() { return tree().first_child(node()); }
+  static bool weighs_child() { return child() != 0 && !shared().request.greedy; }
+
+  static u32 status_at(float top) {
+    return status_of(top) | tree().status(node()) |
+           (kDraftLogits && weighs_child() ? shared().speculation.draft_status : 0);
+  }
+
+  static void keep_draft(Kept kept, float top, float temperature) {
+    Speculation& own = shared().speculation;
+    own.draft_kept = kept;
+    own.draft_top = top;
+    own.draft_temperature = temperature;
+  }
 
   DraftRow draft_row() const {
     return {params_.draft_values, params_.draft_offset(request_, node())};
@@ -69,10 +81,13 @@ class Judge {
               preparation.set_drafts(tree().path_to(node(), shared().speculation.path));
             return preparation;
           });
-    const bool sums_draft =
-        kDraftProbs && !params_.draft_normalized && child() != 0 && !shared().request.greedy;
+    if (kRejection && !of_draft && child() != 0 && threadIdx.x == 0) {
+      row.prefetch_token(tree().token(child()));
+      draft_row().prefetch_token(tree().token(child()));
+    }
+    const bool sums_draft = kDraftProbs && !params_.draft_normalized && weighs_child();
     if (sums_draft) draft_row().prefetch(warp::index());
-    return scan_row(row, [&](u32 slot) {
+    const Scan scan = scan_row(row, [&](u32 slot) {
       if (!sums_draft) return;
       const auto stored = draft_row().load_tile(cluster::tile_in(slot)).stored;
       draft_row().prefetch(slot + kWarps);
@@ -82,15 +97,37 @@ class Judge {
       for (const auto& piece : stored.pieces) valid &= piece.bottom_or_nan() >= 0;
       if (!valid) flag_nan();
     });
+    if (sums_draft) weigh_draft();
+    return scan;
+  }
+
+  /// From the summaries of its tiles. It keeps nothing if it has no finite, positive mass.
+  static void weigh_draft() {
+    const TileSummary* tiles = shared().second_tiles;
+    const float top = warp_top(lane_top_of([&](u32 i) { return cluster::of_tile(tiles, i); }));
+    const bool finite = is_finite(top);
+    const Kept kept =
+        finite ? Kept{last_key(), row_mass(tiles, DraftWeigher{rate_of(1), top})} : Kept::nothing();
+    if (threadIdx.x == 0) keep_draft(kept, finite ? top : 1, 1);
+    __syncthreads();
+  }
+
+  /// Only where `by_rejection` would accept.
+  bool surely_accepts(Row row, float top) const {
+    if (!can_estimate(top)) return false;
+    const u32 token = tree().token(child());
+    row.cover(token / kTileTokens);
+    const float target_value = row.at(token);
+    const float drafted = draft_distribution().probability(draft_row().at(token), token);
+    return accepts(least_probability(target_value, top), drafted, shared().speculation.coin) &&
+           is_possible(drafted);
   }
 
   Verdict decide(Row row, float top, u32 drawn) const {
-    const bool weighs_child = child() != 0 && !shared().request.greedy;
-    const u32 status = status_of(top) | tree().status(node()) |
-                       (kDraftLogits && weighs_child ? shared().speculation.draft_status : 0);
+    const u32 status = status_at(top);
     if (top == -infinity()) return {0, 0, status};
     Verdict verdict{drawn, tree().child_with(node(), drawn), status};
-    if (!weighs_child) return verdict;
+    if (!weighs_child()) return verdict;
     if constexpr (kRejection) {
       return by_rejection(row, drawn_from(top), status);
     } else if constexpr (Config::kRule == Rule::target_only) {
@@ -115,20 +152,11 @@ class Judge {
                             shared().speculation.coin);
   }
 
-  /// It keeps nothing if it has no finite, positive mass.
   Distribution<DraftWeigher> draft_distribution() const {
+    if (kDraftProbs && params_.draft_normalized) return {{rate_of(1), 1}, 1, Kept::as_given()};
     const Speculation& own = shared().speculation;
-    if constexpr (kDraftLogits) {
-      return {
-          {rate_of(own.draft_temperature), own.draft_top}, own.draft_temperature, own.draft_kept};
-    } else {
-      if (params_.draft_normalized) return {{rate_of(1), 1}, 1, Kept::as_given()};
-      const DraftWeigher weigher{rate_of(1), warp_top(lane_top_of([](u32 tile) {
-                                   return cluster::of_tile(shared().second_tiles, tile);
-                                 }))};
-      if (!is_finite(weigher.top)) return {{weigher.rate, 1}, 1, Kept::nothing()};
-      return {weigher, 1, {last_key(), row_mass(shared().second_tiles, weigher)}};
-    }
+    const float temperature = kDraftLogits ? own.draft_temperature : 1;
+    return {{rate_of(temperature), own.draft_top}, temperature, own.draft_kept};
   }
 
   /// A draft that its own distribution could not have given is taken as certain, which any draft is

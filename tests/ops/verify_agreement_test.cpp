@@ -164,6 +164,58 @@ TEST_CASE("gpu: every route and schedule verifies as the CPU does", "[gpu]") {
     CHECK(differing(gpu_routes(), speculations(), seed) == Ids{});
 }
 
+/// Steps of 4% in probability, over sixteen tiles; `together` puts the likely tokens in the first.
+Logits staircase(bool together) {
+  constexpr std::size_t kSteps = 16384;
+  std::vector<float> values(kSteps);
+  for (std::size_t rank = 0; rank < kSteps; ++rank)
+    values[together ? rank : rank * 1031 % kSteps] = -0.04F * static_cast<float>(rank);
+  return Logits::of(values, kSteps, Dtype::f32);
+}
+
+ON_EVERY_ROUTE(check_drafts_at_the_cut, "a draft is accepted as far as top-p keeps it") {
+  // The first n tokens weigh 1 - exp(-0.04 n), so top-p 0.1, 0.5 and 0.9 keep 3, 18 and 58.
+  for (const auto& [top_p, kept] : {std::pair{0.1F, 3}, {0.5F, 18}, {0.9F, 58}}) {
+    for (const bool together : {false, true}) {
+      CAPTURE(top_p, together);
+      const Logits logits = staircase(together);
+      const std::vector<float> q(static_cast<std::size_t>(logits.vocab), 1);
+      Ids drafts;
+      Ids expected;
+      for (int rank = 0; rank < 100; ++rank) {
+        drafts.push_back(together ? rank : rank * 1031 % static_cast<int>(logits.vocab));
+        expected.push_back(rank < kept ? 1 : 0);
+      }
+      SampleArgs target = args_of({.top_p = top_p});
+      target.batch = 100;
+      target.row_stride = 0;
+      VerifyArgs args = drafts_of(drafts, 2, 100);
+      args.request_stride = args.draft_request_stride = 0;
+      args.draft_values = q.data();
+      const sampling_rt::Spec spec = verify_spec_of(logits, SAMPLING_RT_RULE_REJECTION);
+      CHECK(verify(route, logits, spec, target, args).accepted == expected);
+    }
+  }
+}
+
+TEST_CASE("gpu: with top-p alone, every route verifies as the CPU does", "[gpu]") {
+  std::uint64_t seed = 400;
+  const std::vector<Route> routes = gpu_routes();
+  for (const Speculation& wanted : speculations()) {
+    if (wanted.rule != SAMPLING_RT_RULE_REJECTION) continue;
+    CAPTURE(++seed);
+    Drafted drafted(wanted, seed);
+    drafted.target.top_ks = {};
+    drafted.target.min_ps = {};
+    drafted.target.top_ps = {};
+    for (const float top_p : {0.3F, 0.95F, 0.9999F}) {
+      drafted.target.top_p = top_p;
+      const Verified expected = drafted.verified(kCpu);
+      for (const Route route : routes) CHECK((drafted.verified(route) == expected));
+    }
+  }
+}
+
 TEST_CASE("gpu: a few speculations of each kind, for the sanitizer", "[gpu][sanitize]") {
   const std::vector<Route> routes = gpu_routes();
   std::vector<Speculation> some = speculations();
