@@ -87,6 +87,7 @@ void write_row(const FilterParams& params, u32 index, Row row, Distribution<Weig
 
 extern "C" __global__ void __launch_bounds__(kThreads, 2)
     sampling_rt_filter(const __grid_constant__ FilterParams params) {
+  ptx::wait_for_earlier_kernels();
   const u32 index = cluster::index();
   const SourceRow source = params.source(index);
   const Row row(params.logits, source.index * params.row_stride);

@@ -5,6 +5,7 @@ namespace srt {
 
 extern "C" __global__ void __launch_bounds__(kThreads, 2)
     sampling_rt_sample(const __grid_constant__ SampleParams params) {
+  ptx::wait_for_earlier_kernels();
   const u32 output = cluster::index();
   const u32 index = params.draws == 1 ? output : output / params.draws;
   const u32 draw = output - index * params.draws;

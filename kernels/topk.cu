@@ -40,6 +40,7 @@ void select(const TopKParams& params, u32 row, const Window& window, const List&
 
 extern "C" __global__ void __launch_bounds__(kThreads, kBlocksPerMultiprocessor)
     sampling_rt_topk(const __grid_constant__ TopKParams params) {
+  ptx::wait_for_earlier_kernels();
   const u32 row = cluster::index();
   const Span span = params.window(row);
   const Window window(static_cast<const char*>(params.scores) +

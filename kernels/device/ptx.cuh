@@ -103,6 +103,10 @@ inline void wait_for_copies() { asm volatile("cp.async.wait_all;" ::: "memory");
 
 #if __CUDA_ARCH__ >= 900
 
+/// A kernel may start before the one ahead of it in the stream has ended. It calls this before it
+/// touches global memory.
+inline void wait_for_earlier_kernels() { asm volatile("griddepcontrol.wait;" ::: "memory"); }
+
 inline u32 cluster_size() {
   u32 size;
   asm("mov.u32 %0, %%cluster_nctarank;" : "=r"(size));
@@ -141,8 +145,9 @@ const T* in_block(const T* shared, u32 rank) {
   return mapped;
 }
 
-#else  // Without clusters, a row has one block.
+#else  // No kernel starts early, and a row has one block.
 
+inline void wait_for_earlier_kernels() {}
 inline u32 cluster_size() { return 1; }
 inline u32 cluster_rank() { return 0; }
 inline void cluster_barrier() { __syncthreads(); }

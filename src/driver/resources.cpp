@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <array>
 #include <bit>
 #include <cstdlib>
 #include <cstring>
@@ -96,13 +97,20 @@ unsigned Function::largest_cluster(unsigned threads, unsigned wanted) const {
 }
 
 void Function::launch(LaunchShape shape, CUstream stream, const void* parameter) const {
-  CUlaunchAttribute cluster{};
-  cluster.id = CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION;
-  cluster.value.clusterDim = {shape.cluster_blocks, 1, 1};
+  std::array<CUlaunchAttribute, 2> attributes{};
   CUlaunchConfig config = config_of(shape, shared_bytes_);
   config.hStream = stream;
-  config.attrs = &cluster;
-  config.numAttrs = shape.cluster_blocks > 1 ? 1 : 0;
+  config.attrs = attributes.data();
+  const auto add = [&](CUlaunchAttributeID id) -> CUlaunchAttributeValue& {
+    attributes[config.numAttrs].id = id;
+    return attributes[config.numAttrs++].value;
+  };
+  if (shape.cluster_blocks > 1)
+    add(CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION).clusterDim = {shape.cluster_blocks, 1, 1};
+  if (shape.starts_early) {
+    add(CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION)
+        .programmaticStreamSerializationAllowed = 1;
+  }
   void* parameters = const_cast<void*>(parameter);
   check("cuLaunchKernelEx", launch_(&config, function_, &parameters, nullptr));
 }

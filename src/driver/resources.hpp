@@ -53,6 +53,7 @@ struct LaunchShape {
   unsigned blocks;
   unsigned threads;
   unsigned cluster_blocks = 1;
+  bool starts_early = false;  ///< Only for a kernel that waits for the one before it by itself.
 };
 
 /// One entry point of a cubin, fully loaded.

@@ -23,11 +23,13 @@ struct OnGpu {
   driver::Context context;
   driver::Function function;
   Capacity capacity;
+  bool starts_early;  ///< Whether a launch overlaps the end of the kernel before it.
 
   /// A cluster for each of `rows`, which may be none.
   void launch(u32 rows, u32 blocks_per_row, CUstream stream, const void* params) const {
-    if (rows != 0)
-      function.launch({rows * blocks_per_row, kThreads, blocks_per_row}, stream, params);
+    if (rows == 0) return;
+    function.launch({rows * blocks_per_row, kThreads, blocks_per_row, starts_early}, stream,
+                    params);
   }
 };
 

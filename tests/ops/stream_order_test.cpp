@@ -1,0 +1,125 @@
+// Kernels start early, and must still see all that the kernel before them writes.
+#include "common/text.hpp"
+#include "driver/nvrtc.hpp"
+#include "tests/support/speculation.hpp"
+#include "tools/common/gpu.hpp"
+
+namespace srt::test {
+namespace {
+
+using driver::DeviceMemory;
+
+struct Copy {
+  const void* from;
+  void* to;
+  std::size_t words;
+};
+
+/// Lets the next kernel start at once, and writes half a millisecond later.
+constexpr const char* kLateCopy = R"(
+struct Copy { const unsigned* from; unsigned* to; unsigned long long words; };
+
+extern "C" __global__ void late_copy(Copy copy) {
+#if __CUDA_ARCH__ >= 900
+  asm volatile("griddepcontrol.launch_dependents;");
+#endif
+  for (const long long start = clock64(); clock64() - start < 1000000;) {}
+  for (auto i = threadIdx.x; i < copy.words; i += blockDim.x) copy.to[i] = copy.from[i];
+}
+)";
+
+std::string compile_late_copy(int arch) {
+  const std::array<driver::SourceFile, 1> files{{{"late_copy.cu", kLateCopy}}};
+  return driver::Nvrtc(environment("SAMPLING_RT_NVRTC")).compile(files, {"--std=c++17"}, arch);
+}
+
+constexpr std::int64_t kInputColumns = 20000;
+constexpr std::size_t kInputRows = 4;
+constexpr std::size_t kOutputs = kInputRows * kInputColumns;
+
+/// Enough for any operation, in one allocation.
+struct Inputs {
+  std::array<float, kOutputs> logits;
+  std::array<float, kInputRows> temperatures;
+  std::array<std::int32_t, kInputRows> ids;
+};
+
+using Enqueue = std::function<void(const Inputs*, std::int32_t* outputs, CUstream)>;
+
+/// The outputs must be those of inputs that were there all along, and not those of zeros.
+void check_waits(const Enqueue& enqueue) {
+  const driver::Function late_copy(compile_late_copy(require_gpu().device().arch), "late_copy", 0);
+  std::vector<Inputs> host(1);
+  const DeviceMemory zeros = on_device(host);
+  for (std::size_t i = 0; i < kOutputs; ++i) host[0].logits[i] = static_cast<float>(i * 37 % 1009);
+  host[0].temperatures.fill(30);
+  host[0].ids.fill(9000);
+  const DeviceMemory ready = on_device(host);
+
+  const tools::Stream stream;
+  const auto outputs_of = [&](const DeviceMemory& inputs, bool late, bool captured) {
+    const DeviceMemory outputs = on_device(Ids(kOutputs, -7));
+    const DeviceMemory written = on_device(std::vector<Inputs>(1));
+    const auto both = [&] {
+      const Copy copy{inputs.get(), written.get(), sizeof(Inputs) / 4};
+      if (late) late_copy.launch({1, 256}, stream.get(), &copy);
+      enqueue((late ? written : inputs).get<Inputs>(), outputs.get<std::int32_t>(), stream.get());
+    };
+    std::optional<tools::Graph> graph;
+    captured ? graph.emplace(stream, both).replay(stream) : both();
+    stream.wait();
+    return from_device(outputs, kOutputs);
+  };
+  const Ids expected = outputs_of(ready, false, false);
+  CHECK((outputs_of(zeros, false, false) != expected));
+  for (const bool captured : {false, true}) CHECK((outputs_of(ready, true, captured) == expected));
+}
+
+SampleArgs sampling(const Inputs* inputs) {
+  SampleArgs args = args_of({.top_p = 0.9F});
+  args.logits = inputs->logits.data();
+  args.batch = kInputRows;
+  args.temperatures = per_row(inputs->temperatures.data());
+  return args;
+}
+
+sampling_rt::Kernel kernel_for(sampling_rt_op op) {
+  sampling_rt::Spec spec(SAMPLING_RT_F32, kInputColumns, 50);
+  spec.op = op;
+  if (op == SAMPLING_RT_OP_VERIFY) spec.rule = SAMPLING_RT_RULE_MATCH;
+  return runtime().kernel(spec);
+}
+
+TEST_CASE("gpu: every operation waits for the kernel before it", "[gpu]") {
+  check_waits([](const Inputs* inputs, std::int32_t* outputs, CUstream stream) {
+    SampleArgs args = sampling(inputs);
+    args.tokens = outputs;
+    kernel_for(SAMPLING_RT_OP_SAMPLE).sample(args, stream);
+  });
+  check_waits([](const Inputs* inputs, std::int32_t* outputs, CUstream stream) {
+    sampling_rt::FilterArgs args;
+    args.out = outputs;
+    kernel_for(SAMPLING_RT_OP_FILTER).filter(sampling(inputs), args, stream);
+  });
+  check_waits([](const Inputs* inputs, std::int32_t* outputs, CUstream stream) {
+    SampleArgs target = sampling(inputs);
+    target.batch = kInputRows / 2;
+    target.tokens = outputs;
+    VerifyArgs args;
+    args.nodes = 2;
+    args.draft_tokens = sampling_rt::lists(inputs->ids.data(), 1);
+    kernel_for(SAMPLING_RT_OP_VERIFY).verify(target, args, stream);
+  });
+  check_waits([](const Inputs* inputs, std::int32_t* outputs, CUstream stream) {
+    sampling_rt::TopKArgs args;
+    args.scores = inputs->logits.data();
+    args.batch = kInputRows;
+    args.columns = kInputColumns;
+    args.lengths = per_row(inputs->ids.data());
+    args.indices = outputs;
+    kernel_for(SAMPLING_RT_OP_TOPK).topk(args, stream);
+  });
+}
+
+}  // namespace
+}  // namespace srt::test
