@@ -306,6 +306,8 @@ typedef struct sampling_rt_sample_args {
   /* 0 (default) lets the library choose. 1 forces the route without clusters; 2, 4 and 8 need
    * sm_90 or newer. Deterministic tokens do not depend on it. */
   int64_t blocks_per_row;
+  /* 1 keeps the launch from overlapping the end of the kernel before it. Default 0. */
+  int64_t ordinary_launch;
 
   /* Row r reads row row_indices[r] of logits, which has logits_rows. Any other index is a bad
    * parameter, and reads row 0. Everything else is still by r. */
@@ -497,7 +499,9 @@ typedef struct sampling_rt_topk_args {
   int64_t page_size;                 /* In tokens. Default 1. */
   sampling_rt_array page_table_rows; /* The table's row for each row. Default: its request. */
 
-  int64_t blocks_per_row; /* As in sampling_rt_sample_args. */
+  /* As in sampling_rt_sample_args. */
+  int64_t blocks_per_row;
+  int64_t ordinary_launch;
 } sampling_rt_topk_args;
 
 SAMPLING_RT_API void sampling_rt_topk_args_init(sampling_rt_topk_args* args, size_t size);

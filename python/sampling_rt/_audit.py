@@ -126,7 +126,7 @@ def audit_verified(
     False
     """
     kind = kind_of(target_logits, "target_logits")
-    known = names_of(TreeOptions) - _NO_OUTPUTS - {"max_top_k", "blocks_per_row"}
+    known = names_of(TreeOptions) - _NO_OUTPUTS - {"max_top_k", "blocks_per_row", "ordinary_launch"}
     keywords = keywords_of("audit_verified", kind, target_logits, options, known)
     keywords |= {
         "target_logits": target_logits,

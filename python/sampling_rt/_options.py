@@ -28,6 +28,7 @@ class RowOptions(TypedDict, total=False):
         vocab: The columns that compete, if the rest are padding.
         max_top_k: Pins the spec's k, so that `top_k` never causes a compile. It affects speed only.
         blocks_per_row: Forces a launch shape. 0 lets the library choose.
+        ordinary_launch: Keeps the launch from overlapping the end of the kernel before it.
         status: An int32 array that receives each row's ROW_* bits.
         valid: A bool array that receives whether each row's status is 0.
     """
@@ -45,6 +46,7 @@ class RowOptions(TypedDict, total=False):
     vocab: int | None
     max_top_k: int | None
     blocks_per_row: int
+    ordinary_launch: bool
     status: Array | None
     valid: Array | None
 

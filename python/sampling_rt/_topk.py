@@ -42,6 +42,7 @@ def topk(
     index_dtype: object = None,
     vocab: int | None = None,
     blocks_per_row: int = 0,
+    ordinary_launch: bool = False,
 ) -> ArrayT:
     """The indices of the k best scores of each row's window. A shorter window ends in -1s.
 
@@ -68,6 +69,7 @@ def topk(
         index_dtype: int32 (the default), or int64.
         vocab: Pins the longest row, so that growing scores never cause a compile.
         blocks_per_row: Forces a launch shape. 0 lets the library choose.
+        ordinary_launch: Keeps the launch from overlapping the end of the kernel before it.
 
     >>> import numpy as np
     >>> scores = np.array([4, 9, 5, 10, 3, 2, 6, 8], dtype=np.float32)
@@ -98,6 +100,7 @@ def topk(
         "deterministic": deterministic,
         "vocab": vocab,
         "blocks_per_row": blocks_per_row,
+        "ordinary_launch": ordinary_launch,
     }
     for name, value in (
         ("starts", starts),

@@ -33,7 +33,7 @@ _ROWS = {
     "SymInt or Tensor": ["top_k"],
     "SymInt": ["vocab", "max_top_k", "blocks_per_row"],
     "str": ["chain", "ties", "input"],
-    "bool": ["deterministic"],
+    "bool": ["deterministic", "ordinary_launch"],
 }
 
 
@@ -85,7 +85,7 @@ _KEYWORDS = {
         "output": ["out", "values", "status"],
         "SymInt": ["k", "page_size", "rows_per_request", "vocab", "blocks_per_row"],
         "str": ["sort", "ties"],
-        "bool": ["deterministic"],
+        "bool": ["deterministic", "ordinary_launch"],
     },
 }
 

@@ -25,6 +25,7 @@ Request::Request(Arguments& given, sampling_rt_op op) {
   spec.deterministic = given.flag("deterministic").value_or(true) ? 1 : 0;
 
   args.blocks_per_row = given.integer("blocks_per_row").value_or(0);
+  args.ordinary_launch = given.flag("ordinary_launch").value_or(false) ? 1 : 0;
   given.parameter("temperature", args.batch, args.temperature, args.temperatures);
   given.parameter("top_k", args.batch, args.top_k, args.top_ks);
   given.parameter("top_p", args.batch, args.top_p, args.top_ps);

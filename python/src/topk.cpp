@@ -39,6 +39,7 @@ void topk(std::uintptr_t stream, const nb::dict& keywords) {
   args.columns = scores.width;
   args.row_stride = scores.stride;
   args.blocks_per_row = given.integer("blocks_per_row").value_or(0);
+  args.ordinary_launch = given.flag("ordinary_launch").value_or(false) ? 1 : 0;
 
   const std::int64_t request_rows = given.integer("rows_per_request").value_or(1);
   if (request_rows < 1 || request_rows > kMaxVocab || args.batch % request_rows != 0) {

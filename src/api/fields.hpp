@@ -2,6 +2,7 @@
 #pragma once
 
 #include "api/structs.hpp"
+#include "ops/kernel.hpp"
 
 namespace srt::api {
 
@@ -17,6 +18,13 @@ bool is_wide(std::string_view field, sampling_rt_dtype dtype);
 /// Between `rows` rows of `width` elements.
 u64 stride_of(std::string_view field, std::int64_t stride, u32 rows, std::string_view width_name,
               u64 width);
+
+template <class Args>
+ops::Route route_of(const Args& args) {
+  if (args.ordinary_launch != 0 && args.ordinary_launch != 1)
+    reject("ordinary_launch", args.ordinary_launch, "0 or 1");
+  return {args.blocks_per_row, args.ordinary_launch == 1};
+}
 
 enum class Elements { ids, reals };
 

@@ -132,7 +132,7 @@ u64 request_stride_of(std::string_view field, std::int64_t stride, u32 batch, u6
 ops::SampleCall call_of(const Spec& spec, const sampling_rt_sample_args* given) {
   const sampling_rt_sample_args args = read(given);
   check_op(spec, Op::sample);
-  ops::SampleCall call{{}, args.blocks_per_row};
+  ops::SampleCall call{{}, route_of(args)};
   fill_distribution(call.params, spec, args);
   fill_draw(call.params, args);
   return call;
@@ -144,7 +144,7 @@ ops::FilterCall call_of(const Spec& spec, const sampling_rt_sample_args* samplin
   const sampling_rt_filter_args args = read(given);
   check_op(spec, Op::filter);
   refuse_draw(rows);
-  ops::FilterCall call{{}, rows.blocks_per_row};
+  ops::FilterCall call{{}, route_of(rows)};
   FilterParams& params = call.params;
   fill_distribution(params, spec, rows);
   const Dtype dtype = logits_dtype("out_dtype", args.out_dtype);
@@ -168,7 +168,7 @@ ops::VerifyCall call_of(const Spec& spec, const sampling_rt_sample_args* target,
   if (args.schedule < SAMPLING_RT_SCHEDULE_AUTO || args.schedule > SAMPLING_RT_SCHEDULE_AT_ONCE)
     reject("schedule", args.schedule, "a SAMPLING_RT_SCHEDULE_* value");
   static_assert(static_cast<int>(ops::Schedule::at_once) == SAMPLING_RT_SCHEDULE_AT_ONCE);
-  ops::VerifyCall call{{}, rows.blocks_per_row, static_cast<ops::Schedule>(args.schedule)};
+  ops::VerifyCall call{{}, route_of(rows), static_cast<ops::Schedule>(args.schedule)};
   VerifyParams& params = call.params;
   params.nodes = count_of("nodes", args.nodes, kMostNodes);
   fill_distribution(params, spec, rows, params.nodes);

@@ -40,7 +40,7 @@ struct Layout<sampling_rt_spec> {
 template <>
 struct Layout<sampling_rt_sample_args> {
   static constexpr std::string_view kName = "sampling_rt_sample_args";
-  static constexpr std::size_t kFirstSize = 472;
+  static constexpr std::size_t kFirstSize = 480;
   static sampling_rt_sample_args defaults() {
     sampling_rt_sample_args args{};
     args.row_stride = SAMPLING_RT_DENSE;
@@ -78,7 +78,7 @@ struct Layout<sampling_rt_verify_args> {
 template <>
 struct Layout<sampling_rt_topk_args> {
   static constexpr std::string_view kName = "sampling_rt_topk_args";
-  static constexpr std::size_t kFirstSize = 200;
+  static constexpr std::size_t kFirstSize = 208;
   static sampling_rt_topk_args defaults() {
     sampling_rt_topk_args args{};
     args.row_stride = args.page_table_stride = SAMPLING_RT_DENSE;

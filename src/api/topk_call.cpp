@@ -59,7 +59,7 @@ ops::TopKCall call_of(const Spec& spec, const sampling_rt_topk_args* given) {
            .offset = integers("offsets", 0, args.offsets),
            .table_row = integers("page_table_rows", 0, args.page_table_rows),
            .table = page_table_of(args)},
-          args.blocks_per_row};
+          route_of(args)};
 }
 
 }  // namespace srt::api

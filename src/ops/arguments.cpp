@@ -6,7 +6,8 @@
 
 namespace srt::ops {
 
-void check_route(const Kernel& kernel, std::int64_t blocks_per_row, CUstream stream) {
+void check_route(const Kernel& kernel, Route route, CUstream stream) {
+  const std::int64_t blocks_per_row = route.blocks_per_row;
   if (!kernel.gpu) {
     if (stream != nullptr) reject("stream", fmt::ptr(stream), "null for a CPU kernel");
     if (blocks_per_row != 0) reject("blocks_per_row", blocks_per_row, "0 for a CPU kernel");

@@ -9,7 +9,7 @@
 namespace srt::ops {
 
 /// Refuses a stream or a number of blocks that the kernel's device cannot take.
-void check_route(const Kernel& kernel, std::int64_t blocks_per_row, CUstream stream);
+void check_route(const Kernel& kernel, Route route, CUstream stream);
 
 /// Null passes.
 void check_pointer(std::string_view field, const void* pointer, std::size_t alignment);

@@ -93,12 +93,9 @@ u32 plan_blocks_per_row(const Spec& spec, u32 rows, Capacity capacity) {
   return split_rows(rows, divide_up(spec.vocab, kTileTokens) / (2 * kRunTiles), capacity);
 }
 
-void launch_rows(const Kernel& kernel, const OnGpu& gpu, u32 rows, std::int64_t forced,
-                 CUstream stream, const void* params) {
-  gpu.launch(
-      rows,
-      forced == 0 ? plan_blocks_per_row(kernel.spec, rows, gpu.capacity) : static_cast<u32>(forced),
-      stream, params);
+void launch_rows(const Kernel& kernel, const OnGpu& gpu, u32 rows, Route route, CUstream stream,
+                 const void* params) {
+  gpu.launch(rows, plan_blocks_per_row(kernel.spec, rows, gpu.capacity), route, stream, params);
 }
 
 void stage(Staging& staging, StageParams& stages, u32 batch) {

@@ -17,9 +17,8 @@ void check_distribution(const Spec& spec, const DistributionParams& params);
 /// Each block gets at least two runs of tiles.
 u32 plan_blocks_per_row(const Spec& spec, u32 rows, Capacity capacity);
 
-/// `forced` blocks for each row, or for 0 the plan's.
-void launch_rows(const Kernel& kernel, const OnGpu& gpu, u32 rows, std::int64_t forced,
-                 CUstream stream, const void* params);
+void launch_rows(const Kernel& kernel, const OnGpu& gpu, u32 rows, Route route, CUstream stream,
+                 const void* params);
 
 void stage(Staging& staging, StageParams& stages, u32 batch);
 

@@ -33,10 +33,10 @@ void check_filter(const Spec& spec, const FilterParams& params) {
 void filter(const Kernel& kernel, FilterCall call, CUstream stream) {
   FilterParams& params = call.params;
   check_filter(kernel.spec, params);
-  check_route(kernel, call.blocks_per_row, stream);
+  check_route(kernel, call.route, stream);
   params.marks = kernel.marks;
   if (!kernel.gpu) return cpu::filter(kernel.spec, params);
-  launch_rows(kernel, *kernel.gpu, params.batch, call.blocks_per_row, stream, &params);
+  launch_rows(kernel, *kernel.gpu, params.batch, call.route, stream, &params);
 }
 
 void filter_host(const Kernel& kernel, FilterCall call) {

@@ -7,7 +7,7 @@ namespace srt::ops {
 
 struct FilterCall {
   FilterParams params;
-  std::int64_t blocks_per_row = 0;  ///< 0 leaves the choice to the plan.
+  Route route{};
 };
 
 /// On the memory of the kernel's own device.

@@ -13,8 +13,8 @@ OnGpu load(const driver::Context& context, const Spec& spec, std::string_view cu
   driver::Function function(cubin, name.c_str(), shared_bytes);
   const Capacity capacity{static_cast<u32>(device.multiprocessors),
                           function.largest_cluster(kThreads, kMaxBlocksPerRow)};
-  const bool starts_early = device.arch >= 90 && driver::version() >= 12030;  // For graph capture.
-  return {context, std::move(function), capacity, starts_early};
+  const bool captures_early_starts = driver::version() >= 12030;
+  return {context, std::move(function), capacity, device.arch >= 90 && captures_early_starts};
 }
 
 u32 split_rows(u32 rows, u32 most_blocks, Capacity capacity) {

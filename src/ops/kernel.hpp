@@ -19,16 +19,23 @@ struct Capacity {
   u32 largest_cluster;  ///< 1 on a GPU without clusters.
 };
 
+/// What a caller may decide about a launch.
+struct Route {
+  std::int64_t blocks_per_row = 0;  ///< 0 leaves the choice to the plan.
+  bool ordinary = false;            ///< It does not start early.
+};
+
 struct OnGpu {
   driver::Context context;
   driver::Function function;
   Capacity capacity;
-  bool starts_early;  ///< Whether a launch overlaps the end of the kernel before it.
+  bool can_start_early;  ///< Whether a launch can overlap the end of the kernel before it.
 
-  /// A cluster for each of `rows`, which may be none.
-  void launch(u32 rows, u32 blocks_per_row, CUstream stream, const void* params) const {
+  /// A cluster for each of `rows`, which may be none: of `planned` blocks, unless the route says.
+  void launch(u32 rows, u32 planned, Route route, CUstream stream, const void* params) const {
     if (rows == 0) return;
-    function.launch({rows * blocks_per_row, kThreads, blocks_per_row, starts_early}, stream,
+    const u32 blocks = route.blocks_per_row == 0 ? planned : static_cast<u32>(route.blocks_per_row);
+    function.launch({rows * blocks, kThreads, blocks, can_start_early && !route.ordinary}, stream,
                     params);
   }
 };

@@ -39,11 +39,10 @@ void stage_draw(Staging& staging, SampleParams& params, u64 count) {
 void sample(const Kernel& kernel, SampleCall call, CUstream stream) {
   SampleParams& params = call.params;
   check_sample(kernel.spec, params);
-  check_route(kernel, call.blocks_per_row, stream);
+  check_route(kernel, call.route, stream);
   params.marks = kernel.marks;
   if (!kernel.gpu) return cpu::sample(kernel.spec, params);
-  launch_rows(kernel, *kernel.gpu, params.batch * params.draws, call.blocks_per_row, stream,
-              &params);
+  launch_rows(kernel, *kernel.gpu, params.batch * params.draws, call.route, stream, &params);
 }
 
 void sample_host(const Kernel& kernel, SampleCall call) {

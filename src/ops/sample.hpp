@@ -9,7 +9,7 @@ namespace srt::ops {
 
 struct SampleCall {
   SampleParams params;
-  std::int64_t blocks_per_row = 0;  ///< 0 leaves the choice to the plan.
+  Route route{};
 };
 
 /// Refuses invalid scalars, unusable pointers, and what the spec lacks.

@@ -28,13 +28,11 @@ u32 plan_blocks_per_row(const TopKParams& params, Capacity capacity) {
 void topk(const Kernel& kernel, TopKCall call, CUstream stream) {
   TopKParams& params = call.params;
   check_topk(kernel.spec, params);
-  check_route(kernel, call.blocks_per_row, stream);
+  check_route(kernel, call.route, stream);
   params.marks = kernel.marks;
   if (!kernel.gpu) return cpu::topk(kernel.spec, params);
-  kernel.gpu->launch(params.batch,
-                     call.blocks_per_row == 0 ? plan_blocks_per_row(params, kernel.gpu->capacity)
-                                              : static_cast<u32>(call.blocks_per_row),
-                     stream, &params);
+  const OnGpu& gpu = *kernel.gpu;
+  gpu.launch(params.batch, plan_blocks_per_row(params, gpu.capacity), call.route, stream, &params);
 }
 
 void topk_host(const Kernel& kernel, TopKCall call) {

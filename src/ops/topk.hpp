@@ -8,7 +8,7 @@ namespace srt::ops {
 
 struct TopKCall {
   TopKParams params;
-  std::int64_t blocks_per_row = 0;  ///< 0 leaves the choice to the plan.
+  Route route{};
 };
 
 /// Each block gets at least a round of the longest row that the call may have.

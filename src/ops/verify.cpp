@@ -66,7 +66,7 @@ u32 plan_judged_ahead(const VerifyParams& params, Capacity capacity) {
 void verify(const Kernel& kernel, VerifyCall call, CUstream stream) {
   VerifyParams& params = call.params;
   check_verify(kernel.spec, params);
-  check_route(kernel, call.blocks_per_row, stream);
+  check_route(kernel, call.route, stream);
   params.marks = kernel.marks;
   if (!kernel.gpu) return cpu::verify(kernel.spec, params);
   const OnGpu& gpu = *kernel.gpu;
@@ -75,11 +75,10 @@ void verify(const Kernel& kernel, VerifyCall call, CUstream stream) {
                         : call.schedule == Schedule::at_once ? params.nodes
                                                              : 0;
   params.judges_ahead = true;
-  launch_rows(kernel, gpu, params.batch * params.judged_ahead, call.blocks_per_row, stream,
-              &params);
+  launch_rows(kernel, gpu, params.batch * params.judged_ahead, call.route, stream, &params);
   params.judges_ahead = false;
-  launch_rows(kernel, gpu, params.batch,
-              params.judged_ahead == params.nodes ? 1 : call.blocks_per_row, stream, &params);
+  if (params.judged_ahead == params.nodes) call.route.blocks_per_row = 1;
+  launch_rows(kernel, gpu, params.batch, call.route, stream, &params);
 }
 
 void verify_host(const Kernel& kernel, VerifyCall call) {

@@ -11,7 +11,7 @@ enum class Schedule { automatic, in_turn, at_once };
 
 struct VerifyCall {
   VerifyParams params;
-  std::int64_t blocks_per_row = 0;  ///< 0 leaves the choice to the plan.
+  Route route{};
   Schedule schedule = Schedule::automatic;
 };
 

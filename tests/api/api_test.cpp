@@ -49,6 +49,7 @@ TEST_CASE("an invalid argument is refused by name before anything is written") {
       {"top_ps.dtype is 0", [](Call& c) { c.args.top_ps.data = c.logits.data(); }},
       {"seeds.single is 2", [](Call& c) { c.args.seeds = {c.tokens.data(), SAMPLING_RT_I32, 2}; }},
       {"blocks_per_row is 1", [](Call& c) { c.args.blocks_per_row = 1; }},
+      {"ordinary_launch is 2", [](Call& c) { c.args.ordinary_launch = 2; }},
       {"sampling_rt_sample_args.size is 0", [](Call& c) { c.args.size = 0; }},
       {"no older than its header", [](Call& c) { c.args.size += 8; }},
       {"dtype is 4", [](Call& c) { c.spec.dtype = SAMPLING_RT_F64; }},

@@ -121,5 +121,31 @@ TEST_CASE("gpu: every operation waits for the kernel before it", "[gpu]") {
   });
 }
 
+#if CUDA_VERSION >= 13000
+TEST_CASE("gpu: a launch starts early where it can, unless it is an ordinary one", "[gpu]") {
+  const bool can = require_gpu().device().arch >= 90;
+  const DeviceMemory inputs = on_device(std::vector<Inputs>(1));
+  const DeviceMemory tokens = on_device(Ids(kInputRows));
+  const tools::Stream stream;
+  SampleArgs args = sampling(inputs.get<Inputs>());
+  args.tokens = tokens.get();
+  for (const int ordinary : {0, 1}) {
+    args.ordinary_launch = ordinary;
+    SRT_CUDA(cuStreamBeginCapture, stream.get(), CU_STREAM_CAPTURE_MODE_GLOBAL);
+    for (int i = 0; i < 2; ++i) kernel_for(SAMPLING_RT_OP_SAMPLE).sample(args, stream.get());
+    CUgraph captured = nullptr;
+    SRT_CUDA(cuStreamEndCapture, stream.get(), &captured);
+    const driver::Owned<CUgraph> graph(captured, SRT_CUDA_FUNCTION(cuGraphDestroy));
+    CUgraphNode from = nullptr;
+    CUgraphNode to = nullptr;
+    CUgraphEdgeData edge{};
+    std::size_t edges = 1;
+    SRT_CUDA(cuGraphGetEdges, captured, &from, &to, &edge, &edges);
+    REQUIRE(edges == 1);
+    CHECK((edge.type == CU_GRAPH_DEPENDENCY_TYPE_PROGRAMMATIC) == (can && ordinary == 0));
+  }
+}
+#endif
+
 }  // namespace
 }  // namespace srt::test

@@ -71,7 +71,7 @@ sampling_rt::SampleArgs Cell::on_device(std::int64_t row) const {
   sampling_rt::SampleArgs args =
       args_at(rows, work.parameters[0], [&](const DeviceRows& of) { return of.on_device(row); });
   args.batch = batch;
-  args.blocks_per_row = blocks_per_row;
+  launch.apply_to(args);
   return args;
 }
 

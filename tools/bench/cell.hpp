@@ -27,7 +27,7 @@ struct Cell {
   const WorkRows& rows;
   std::int64_t batch;
   bool deterministic;
-  std::int64_t blocks_per_row;
+  Launch launch;
 
   [[nodiscard]] sampling_rt::Spec spec() const;
 

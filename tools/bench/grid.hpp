@@ -16,7 +16,7 @@ struct Grid {
   std::vector<std::int64_t> batches;
   std::vector<std::int64_t> ks;  ///< For selection.
   std::string logits;            ///< A recording, for sampling.
-  std::int64_t blocks_per_row = 0;
+  Launch launch;
   bool kernels_only = false;
 
   template <class AnyWork>

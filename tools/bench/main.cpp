@@ -54,7 +54,8 @@ void declare(CLI::App& app, Options& options) {
   list("--k", grid.ks, "How many topk selects");
   app.add_option("--logits", grid.logits, "Sample these recorded logits, and time nothing else")
       ->excludes(vocab);
-  app.add_option("--blocks-per-row", grid.blocks_per_row, "Force a launch plan");
+  app.add_option("--blocks-per-row", grid.launch.blocks_per_row, "Force a launch plan");
+  app.add_flag("--ordinary-launch", grid.launch.ordinary, "Let no call overlap the one before it");
   app.add_option("--device", options.device, "A GPU's ordinal")->check(CLI::Range(0, 1023));
   app.add_flag("--kernels-only", grid.kernels_only,
                "Leave out the host costs and the non-deterministic kernels");

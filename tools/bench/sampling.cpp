@@ -82,8 +82,7 @@ class Sampling {
                                                    : measure_verify;
       for (const std::int64_t batch : grid_.batches) {
         const auto in_mode = [&](bool deterministic) {
-          return measure(
-              {runtime_, timer_, work, inputs, batch, deterministic, grid_.blocks_per_row});
+          return measure({runtime_, timer_, work, inputs, batch, deterministic, grid_.launch});
         };
         const Measured measured = in_mode(true);
         results_.push_back(

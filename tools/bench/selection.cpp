@@ -24,8 +24,7 @@ class SelectionCell {
         element_bytes_(size_of(rows.host().dtype)) {}
 
   /// Microseconds for a call that writes indices and values. Throws if one is wrong.
-  [[nodiscard]] double time(const Timer& timer, bool deterministic,
-                            std::int64_t blocks_per_row) const {
+  [[nodiscard]] double time(const Timer& timer, bool deterministic, Launch launch) const {
     sampling_rt::Spec spec = spec_;
     spec.deterministic = deterministic ? 1 : 0;
     const sampling_rt::Kernel kernel = runtime_.kernel(spec);
@@ -43,7 +42,7 @@ class SelectionCell {
       args.columns = spec.vocab;
       args.indices = device_indices.get<std::int32_t>() + first;
       args.values = device_values.get<char>() + first * element_bytes_;
-      args.blocks_per_row = blocks_per_row;
+      launch.apply_to(args);
       kernel.topk(args, timer.stream().get());
     });
     device_indices.download(indices.data(), indices.size() * sizeof indices[0]);
@@ -111,7 +110,7 @@ std::vector<Result> time_selection(Grid grid, const Timer& timer) {
       for (const std::int64_t k : grid.ks) {
         const SelectionCell cell(runtime, rows, batch, k);
         const auto time = [&](bool deterministic) {
-          return cell.time(timer, deterministic, grid.blocks_per_row);
+          return cell.time(timer, deterministic, grid.launch);
         };
         results.push_back({Op::topk, work.name, work.line(host.vocab), host.dtype, host.vocab, k,
                            batch, read, time(true),

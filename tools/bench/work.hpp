@@ -12,6 +12,16 @@ namespace srt::bench {
 
 enum class Rows { model, flat, equal, sorted };
 
+struct Launch {
+  std::int64_t blocks_per_row = 0;
+  bool ordinary = false;
+
+  void apply_to(auto& args) const {
+    args.blocks_per_row = blocks_per_row;
+    args.ordinary_launch = ordinary ? 1 : 0;
+  }
+};
+
 /// A time of slope * R + offset microseconds, where R is the time to only read the logits.
 struct Line {
   double slope;

@@ -72,8 +72,9 @@ def _draw(
 def softmax(
     logits: Tensor, temperature: Tensor | float | None = None, enable_pdl: bool | None = None
 ) -> Tensor:
-    """In float32. `enable_pdl` only permits an early launch, so an ordinary one honours it."""
-    return filter(logits, _parameter("temperature", temperature))
+    """In float32. Unless `enable_pdl` is false, the launch starts early where the GPU can."""
+    ordinary = enable_pdl is not None and not enable_pdl
+    return filter(logits, _parameter("temperature", temperature), ordinary_launch=ordinary)
 
 
 def sampling_from_logits(
