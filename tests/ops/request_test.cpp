@@ -93,26 +93,26 @@ std::vector<std::size_t> failing(const std::vector<Combination>& all, Holds hold
 const std::vector<std::size_t> kNoFailures;
 
 TEST_CASE("a request gives the token that its prepared row gives alone") {
-  CHECK(failing(combinations(), [](const Combination& wanted, std::size_t seed) {
-          RequestBatch batch(wanted, seed);
-          const Drawn drawn = batch.served(kCpu, 0).drawn;
-          const std::vector<float> values = batch.logits.values();
-          std::vector<float> prepared;
-          for (std::size_t row = 0; row < wanted.rows; ++row) {
-            const auto own = std::span(values).subspan(row * wanted.vocab, wanted.vocab);
-            std::ranges::copy(batch.requests.prepared(batch.spec, {own.begin(), own.end()}, row),
-                              std::back_inserter(prepared));
-            if (batch.requests.is_invalid(batch.spec, row))
-              batch.parameters.temperatures[row] = kNan;
-          }
-          const Logits plain = Logits::of(prepared, batch.logits.vocab, Dtype::f32);
-          sampling_rt::Spec spec = spec_of(plain, wanted.chain, wanted.all_ties);
-          spec.input = batch.spec.input;
-          Drawn expected = sample(kCpu, plain, spec, batch.parameters.args());
-          for (std::size_t row = 0; row < wanted.rows; ++row)
-            expected.status[row] |= drawn.status[row] & SAMPLING_RT_ROW_BAD_ID;
-          return drawn == expected;
-        }) == kNoFailures);
+  const auto passes = [](const Combination& wanted, std::size_t seed) {
+    RequestBatch batch(wanted, seed);
+    const Drawn drawn = batch.served(kCpu, 0).drawn;
+    const std::vector<float> values = batch.logits.values();
+    std::vector<float> prepared;
+    for (std::size_t row = 0; row < wanted.rows; ++row) {
+      const auto own = std::span(values).subspan(row * wanted.vocab, wanted.vocab);
+      std::ranges::copy(batch.requests.prepared(batch.spec, {own.begin(), own.end()}, row),
+                        std::back_inserter(prepared));
+      if (batch.requests.is_invalid(batch.spec, row)) batch.parameters.temperatures[row] = kNan;
+    }
+    const Logits plain = Logits::of(prepared, batch.logits.vocab, Dtype::f32);
+    sampling_rt::Spec spec = spec_of(plain, wanted.chain, wanted.all_ties);
+    spec.input = batch.spec.input;
+    Drawn expected = sample(kCpu, plain, spec, batch.parameters.args());
+    for (std::size_t row = 0; row < wanted.rows; ++row)
+      expected.status[row] |= drawn.status[row] & SAMPLING_RT_ROW_BAD_ID;
+    return drawn == expected;
+  };
+  CHECK(failing(combinations(), passes) == kNoFailures);
 }
 
 bool audit_passes(Route route, const Combination& wanted, std::size_t seed, bool deterministic) {
@@ -148,50 +148,52 @@ std::vector<Combination> first_combinations(std::size_t count) {
 }
 
 TEST_CASE("cpu: requests and their logprobs pass the float64 audit") {
-  CHECK(failing(first_combinations(7), [](const Combination& wanted, std::size_t seed) {
-          return audit_passes(kCpu, wanted, seed, true);
-        }) == kNoFailures);
+  const auto passes = [](const Combination& wanted, std::size_t seed) {
+    return audit_passes(kCpu, wanted, seed, true);
+  };
+  CHECK(failing(first_combinations(7), passes) == kNoFailures);
 }
 
 TEST_CASE("gpu: requests and their logprobs pass the float64 audit without determinism", "[gpu]") {
   require_gpu();
-  CHECK(failing(first_combinations(4), [](const Combination& wanted, std::size_t seed) {
-          return audit_passes(kGpu, wanted, seed, false);
-        }) == kNoFailures);
+  const auto passes = [](const Combination& wanted, std::size_t seed) {
+    return audit_passes(kGpu, wanted, seed, false);
+  };
+  CHECK(failing(first_combinations(4), passes) == kNoFailures);
 }
 
 TEST_CASE("filter writes the distribution of the processed logprobs") {
-  CHECK(failing(first_combinations(7), [](Combination wanted, std::size_t seed) {
-          wanted.logprobs = SAMPLING_RT_LOGPROBS_PROCESSED;
-          const RequestBatch batch(wanted, seed + 200);
-          const Served served = batch.served(kCpu, 32);
-          const Filtered filtered = batch.filtered(kCpu, false);
-          const std::vector<float> probabilities = filtered.rows.values();
-          const std::vector<float> logits = batch.filtered(kCpu, true).rows.values();
-          bool holds = filtered.status == served.drawn.status;
-          for (std::size_t row = 0; row < wanted.rows; ++row) {
-            const std::size_t first = row * wanted.vocab;
-            double sum = 0;
-            std::size_t kept = 0;
-            for (std::size_t at = first; at < first + wanted.vocab; ++at) {
-              sum += probabilities[at];
-              kept += logits[at] > -kInf ? 1U : 0U;
-              holds = holds && (probabilities[at] == 0 || logits[at] > -kInf);
-            }
-            holds = holds &&
-                    std::abs(sum - ((filtered.status[row] & SAMPLING_RT_ROW_EMPTY) != 0 ? 0 : 1)) <
-                        2e-6;
-            for (std::size_t i = 0; i < 32; ++i) {
-              const int id = served.top_ids[row * 32 + i];
-              holds = holds && (id >= 0) == (i < kept);
-              if (id < 0) continue;
-              const double expected = std::exp(double{float_of(served.top_logprobs[row * 32 + i])});
-              holds = holds && std::abs(probabilities[first + static_cast<std::size_t>(id)] -
-                                        expected) < 2e-6;
-            }
-          }
-          return holds;
-        }) == kNoFailures);
+  const auto passes = [](Combination wanted, std::size_t seed) {
+    wanted.logprobs = SAMPLING_RT_LOGPROBS_PROCESSED;
+    const RequestBatch batch(wanted, seed + 200);
+    const Served served = batch.served(kCpu, 32);
+    const Filtered filtered = batch.filtered(kCpu, false);
+    const std::vector<float> probabilities = filtered.rows.values();
+    const std::vector<float> logits = batch.filtered(kCpu, true).rows.values();
+    bool holds = filtered.status == served.drawn.status;
+    for (std::size_t row = 0; row < wanted.rows; ++row) {
+      const std::size_t first = row * wanted.vocab;
+      double sum = 0;
+      std::size_t kept = 0;
+      for (std::size_t at = first; at < first + wanted.vocab; ++at) {
+        sum += probabilities[at];
+        kept += logits[at] > -kInf ? 1U : 0U;
+        holds = holds && (probabilities[at] == 0 || logits[at] > -kInf);
+      }
+      holds = holds &&
+              std::abs(sum - ((filtered.status[row] & SAMPLING_RT_ROW_EMPTY) != 0 ? 0 : 1)) < 2e-6;
+      for (std::size_t i = 0; i < 32; ++i) {
+        const int id = served.top_ids[row * 32 + i];
+        holds = holds && (id >= 0) == (i < kept);
+        if (id < 0) continue;
+        const double expected = std::exp(double{float_of(served.top_logprobs[row * 32 + i])});
+        holds = holds &&
+                std::abs(probabilities[first + static_cast<std::size_t>(id)] - expected) < 2e-6;
+      }
+    }
+    return holds;
+  };
+  CHECK(failing(first_combinations(7), passes) == kNoFailures);
 }
 
 bool routes_agree(const std::vector<Route>& routes, const Combination& wanted, std::size_t seed) {

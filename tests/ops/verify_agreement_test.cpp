@@ -142,6 +142,8 @@ TEST_CASE("match gives the tokens of sample, with accepted drafts counted as out
   }
 }
 
+const Ids kNoneDiffer;
+
 /// The speculations, by their index, on which a route differs from the CPU.
 Ids differing(const std::vector<Route>& routes, const std::vector<Speculation>& all,
               std::uint64_t seed) {
@@ -161,7 +163,7 @@ Ids differing(const std::vector<Route>& routes, const std::vector<Speculation>& 
 
 TEST_CASE("gpu: every route and schedule verifies as the CPU does", "[gpu]") {
   for (const std::uint64_t seed : {100U, 201U, 300U})
-    CHECK(differing(gpu_routes(), speculations(), seed) == Ids{});
+    CHECK(differing(gpu_routes(), speculations(), seed) == kNoneDiffer);
 }
 
 /// Steps of 4% in probability, over sixteen tiles; `together` puts the likely tokens in the first.
@@ -221,7 +223,7 @@ TEST_CASE("gpu: a few speculations of each kind, for the sanitizer", "[gpu][sani
   std::vector<Speculation> some = speculations();
   some.resize(3);
   for (Speculation& wanted : some) wanted.requests = 3;
-  CHECK(differing({routes[routes.size() / 3]}, some, 0) == Ids{});
+  CHECK(differing({routes[routes.size() / 3]}, some, 0) == kNoneDiffer);
 }
 
 }  // namespace
