@@ -200,6 +200,13 @@ ON_EVERY_ROUTE(check_drafts_at_the_cut, "a draft is accepted as far as top-p kee
   }
 }
 
+void check_top_p_alone(const std::vector<Route>& routes, Drafted& drafted, float top_p) {
+  drafted.target.top_ks = drafted.target.min_ps = drafted.target.top_ps = {};
+  drafted.target.top_p = top_p;
+  const Verified expected = drafted.verified(kCpu);
+  for (const Route route : routes) CHECK((drafted.verified(route) == expected));
+}
+
 TEST_CASE("gpu: with top-p alone, every route verifies as the CPU does", "[gpu]") {
   std::uint64_t seed = 400;
   const std::vector<Route> routes = gpu_routes();
@@ -207,14 +214,7 @@ TEST_CASE("gpu: with top-p alone, every route verifies as the CPU does", "[gpu]"
     if (wanted.rule != SAMPLING_RT_RULE_REJECTION) continue;
     CAPTURE(++seed);
     Drafted drafted(wanted, seed);
-    drafted.target.top_ks = {};
-    drafted.target.min_ps = {};
-    drafted.target.top_ps = {};
-    for (const float top_p : {0.3F, 0.95F, 0.9999F}) {
-      drafted.target.top_p = top_p;
-      const Verified expected = drafted.verified(kCpu);
-      for (const Route route : routes) CHECK((drafted.verified(route) == expected));
-    }
+    for (const float top_p : {0.3F, 0.95F, 0.9999F}) check_top_p_alone(routes, drafted, top_p);
   }
 }
 
@@ -224,6 +224,8 @@ TEST_CASE("gpu: a few speculations of each kind, for the sanitizer", "[gpu][sani
   some.resize(3);
   for (Speculation& wanted : some) wanted.requests = 3;
   CHECK(differing({routes[routes.size() / 3]}, some, 0) == kNoneDiffer);
+  Drafted drafted(some[0], 1);
+  check_top_p_alone({routes[0]}, drafted, 0.95F);
 }
 
 }  // namespace
