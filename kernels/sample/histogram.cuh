@@ -16,12 +16,14 @@ struct Bin {
 /// find.
 template <u32 kBins>
 class Histogram {
+  static_assert(kBins % kThreads == 0);
+
  public:
   explicit Histogram(Bins<kBins>& bins) : bins_(bins) {}
 
   void clear() {
 #pragma unroll
-    for (u32 bin = threadIdx.x; bin < kBins; bin += kThreads) store(bin, {0, 0});
+    for (u32 first = 0; first < kBins; first += kThreads) store(first + threadIdx.x, {0, 0});
     __syncthreads();
   }
 

@@ -163,6 +163,7 @@ void write_logprobs(const SampleParams& params, u32 output, AnyRow row, const Ti
   if (threadIdx.x < kMostTopLogprobs) s.standings.best[threadIdx.x] = 0;
   if (threadIdx.x == 0) s.standings.offered = s.standings.ahead = s.standings.infinite = 0;
 
+#pragma unroll 1
   for (u32 tile = threadIdx.x; tile < kTiles; tile += kThreads)
     s.all_tiles[tile] = cluster::of_tile(tiles, tile);
   __syncthreads();

@@ -42,6 +42,7 @@ inline Sums<Tally> scan(Tally own) {
 template <u32 kItems, class MassOf>
 u64 sum(MassOf mass_of) {
   u64 own = 0;
+#pragma unroll 1
   for (u32 i = threadIdx.x; i < kItems; i += kThreads) own += mass_of(i);
   own = warp::sum(own);
   const u32 index = warp::index();

@@ -15,6 +15,7 @@ constexpr u32 kStatusBits = 4;
 /// `marks` has a word for each status bit, which is set once any row has raised that bit.
 inline void report_status(u32* statuses, u32* marks, u32 row, u32 status) {
   if (statuses != nullptr) statuses[row] = status;
+  SRT_ROLLED
   for (u32 bit = 0; status >> bit != 0; ++bit) {
     if ((status >> bit & 1) == 0) continue;
 #ifdef __CUDACC_RTC__

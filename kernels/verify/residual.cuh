@@ -55,6 +55,7 @@ class Residual {
   /// Every block has the whole list, so it sums every tile.
   void sum_candidates() const {
     Storage& s = shared();
+#pragma unroll 1
     for (u32 tile = threadIdx.x; tile < kTiles; tile += kThreads) s.residual_masses[tile] = 0;
     __syncthreads();
 #pragma unroll 1
