@@ -107,6 +107,9 @@ inline void wait_for_copies() { asm volatile("cp.async.wait_all;" ::: "memory");
 /// touches global memory.
 inline void wait_for_earlier_kernels() { asm volatile("griddepcontrol.wait;" ::: "memory"); }
 
+/// A next kernel that waits in that way may start once every block has called this.
+inline void let_next_kernel_start() { asm volatile("griddepcontrol.launch_dependents;"); }
+
 inline u32 cluster_size() {
   u32 size;
   asm("mov.u32 %0, %%cluster_nctarank;" : "=r"(size));
@@ -148,6 +151,7 @@ const T* in_block(const T* shared, u32 rank) {
 #else  // No kernel starts early, and a row has one block.
 
 inline void wait_for_earlier_kernels() {}
+inline void let_next_kernel_start() {}
 inline u32 cluster_size() { return 1; }
 inline u32 cluster_rank() { return 0; }
 inline void cluster_barrier() { __syncthreads(); }
