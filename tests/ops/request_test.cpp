@@ -217,13 +217,25 @@ TEST_CASE("gpu: every route gives the CPU's tokens, logprobs and filtered rows",
   }
 }
 
-TEST_CASE("gpu: a few requests of each kind, for the sanitizer", "[gpu][sanitize]") {
+TEST_CASE("gpu: a few requests of each kind, for memcheck", "[gpu][memcheck]") {
   const std::vector<Route> routes = gpu_routes();
   std::vector<Combination> some = first_combinations(2);
   for (Combination& wanted : some) wanted.rows = 8;
   CHECK(failing(some, [&](const Combination& wanted, std::size_t i) {
           return routes_agree({routes.front(), routes[routes.size() / 2]}, wanted, i);
         }) == kNoFailures);
+}
+
+TEST_CASE("gpu: a few short requests, for the sanitizer", "[gpu][sanitize]") {
+  const std::vector<Route> routes = gpu_routes();
+  const std::vector<Combination> some{
+      {Dtype::f32, 9001, kAll, SAMPLING_RT_LOGPROBS_PROCESSED, 300, 4},
+      {Dtype::bf16, 9001, kAll, SAMPLING_RT_LOGPROBS_RAW, 4200, 3}};
+  const auto passes = [&](const Combination& wanted, std::size_t i) {
+    // With these seeds, one history has more distinct tokens than the kernel's table.
+    return routes_agree({routes.front(), routes[routes.size() / 3]}, wanted, i + 1);
+  };
+  CHECK(failing(some, passes) == kNoFailures);
 }
 
 }  // namespace

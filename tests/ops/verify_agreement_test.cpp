@@ -218,11 +218,20 @@ TEST_CASE("gpu: with top-p alone, every route verifies as the CPU does", "[gpu]"
   }
 }
 
-TEST_CASE("gpu: a few speculations of each kind, for the sanitizer", "[gpu][sanitize]") {
+TEST_CASE("gpu: a few speculations of each kind, for memcheck", "[gpu][memcheck]") {
   const std::vector<Route> routes = gpu_routes();
   std::vector<Speculation> some = speculations();
   some.resize(3);
   for (Speculation& wanted : some) wanted.requests = 3;
+  CHECK(differing({routes[routes.size() / 3]}, some, 0) == kNoneDiffer);
+}
+
+TEST_CASE("gpu: a few short speculations, for the sanitizer", "[gpu][sanitize]") {
+  const std::vector<Route> routes = gpu_routes();
+  const std::vector<Speculation> some{
+      {SAMPLING_RT_RULE_REJECTION, Dtype::bf16, 9001, 3, 2, 20},
+      {SAMPLING_RT_RULE_REJECTION, Dtype::f32, 9001, 2, 2, 0, false, true},
+      {SAMPLING_RT_RULE_TARGET_ONLY, Dtype::f16, 9001, 3, 2, 0, true}};
   CHECK(differing({routes[routes.size() / 3]}, some, 0) == kNoneDiffer);
   Drafted drafted(some[0], 1);
   check_top_p_alone({routes[0]}, drafted, 0.95F);
