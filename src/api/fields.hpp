@@ -21,9 +21,7 @@ u64 stride_of(std::string_view field, std::int64_t stride, u32 rows, std::string
 
 template <class Args>
 ops::Route route_of(const Args& args) {
-  if (args.ordinary_launch != 0 && args.ordinary_launch != 1)
-    reject("ordinary_launch", args.ordinary_launch, "0 or 1");
-  return {args.blocks_per_row, args.ordinary_launch == 1};
+  return {args.blocks_per_row, flag("ordinary_launch", args.ordinary_launch)};
 }
 
 enum class Elements { ids, reals };
