@@ -1,6 +1,4 @@
 // Kernels start early, and must still see all that the kernel before them writes.
-#include "common/text.hpp"
-#include "driver/nvrtc.hpp"
 #include "tests/support/speculation.hpp"
 #include "tools/common/gpu.hpp"
 
@@ -28,11 +26,6 @@ extern "C" __global__ void late_copy(Copy copy) {
 }
 )";
 
-std::string compile_late_copy(int arch) {
-  const std::array<driver::SourceFile, 1> files{{{"late_copy.cu", kLateCopy}}};
-  return driver::Nvrtc(environment("SAMPLING_RT_NVRTC")).compile(files, {"--std=c++17"}, arch);
-}
-
 constexpr std::int64_t kInputColumns = 20000;
 constexpr std::size_t kInputRows = 4;
 constexpr std::size_t kOutputs = kInputRows * kInputColumns;
@@ -48,7 +41,8 @@ using Enqueue = std::function<void(const Inputs*, std::int32_t* outputs, CUstrea
 
 /// The outputs must be those of inputs that were there all along, and not those of zeros.
 void check_waits(const Enqueue& enqueue) {
-  const driver::Function late_copy(compile_late_copy(require_gpu().device().arch), "late_copy", 0);
+  const driver::Function late_copy =
+      tools::function_from(kLateCopy, "late_copy", require_gpu().device().arch);
   std::vector<Inputs> host(1);
   const DeviceMemory zeros = on_device(host);
   for (std::size_t i = 0; i < kOutputs; ++i) host[0].logits[i] = static_cast<float>(i * 37 % 1009);

@@ -4,15 +4,17 @@
 #include <set>
 #include <vector>
 
-#include "driver/resources.hpp"
 #include "tests/support/catch.hpp"
+#include "tools/common/gpu.hpp"
 #include "tools/common/logits.hpp"
 
 namespace srt::test {
 
 using sampling_rt::per_row;
 using sampling_rt::SampleArgs;
+using tools::from_device;
 using tools::Logits;
+using tools::on_device;
 using Ids = std::vector<std::int32_t>;
 
 constexpr const char* kRecording = "examples/data/smollm2.safetensors";
@@ -35,18 +37,6 @@ const driver::Context& require_gpu();
 std::vector<Route> gpu_routes();
 
 const sampling_rt::Runtime& runtime();
-
-template <class T>
-driver::DeviceMemory on_device(const std::vector<T>& values) {
-  return {values.data(), values.size() * sizeof(T)};
-}
-
-template <class T = std::int32_t>
-std::vector<T> from_device(const driver::DeviceMemory& memory, std::size_t count) {
-  std::vector<T> values(count);
-  memory.download(values.data(), count * sizeof(T));
-  return values;
-}
 
 struct Drawn {
   Ids tokens;

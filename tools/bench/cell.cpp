@@ -39,7 +39,7 @@ WorkRows::WorkRows(const Work& work, const DeviceRows& rows) : logits(rows) {
       lists.emplace_back(std::move(*list), rows.rows());
   }
   if (work.op == Op::verify) {
-    Drafts made(rows.host(), work.draft_noise);
+    Drafts made(rows.host());
     drafts.emplace_back(std::move(made.probs), rows.rows());
     drafts.emplace_back(std::move(made.tokens), rows.rows());
   }

@@ -45,13 +45,6 @@ sampling_rt::Spec spec_for(const Work& work, Dtype dtype, std::int64_t vocab, bo
 /// Calls check(row) for 12 rows, spread over the calls and the places in a batch.
 void check_some(std::int64_t rows, const std::function<void(std::int64_t)>& check);
 
-template <class T>
-std::vector<T> downloaded(const driver::DeviceMemory& memory, std::int64_t count) {
-  std::vector<T> values(static_cast<std::size_t>(count));
-  memory.download(values.data(), values.size() * sizeof(T));
-  return values;
-}
-
 struct Measured {
   double time;                 ///< Microseconds per call.
   std::optional<double> read;  ///< R, where it counts more than the logits.

@@ -110,14 +110,14 @@ RequestLists::RequestLists(const tools::Logits& model) {
   });
 }
 
-Drafts::Drafts(const tools::Logits& target, float noise) {
+Drafts::Drafts(const tools::Logits& target) {
   std::vector<float> values(static_cast<std::size_t>(target.rows * target.vocab));
   std::vector<u32> drawn(static_cast<std::size_t>(target.rows));
   for_each_row(values, target.vocab, [&](std::span<float> row, std::size_t index, auto& random) {
     const std::vector<float> logits = values_of(target, index);
     const float top = std::ranges::max(logits);
     random.seed(~index);
-    fill_normal(row, noise, random);
+    fill_normal(row, kNoise, random);
     double sum = 0;
     for (std::size_t i = 0; i < row.size(); ++i) sum += row[i] = std::exp(row[i] + logits[i] - top);
     for (float& weight : row) weight = static_cast<float>(weight / sum);

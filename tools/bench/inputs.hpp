@@ -33,7 +33,9 @@ struct RequestLists {
 
 /// For each row of the target: the softmax of it plus noise, and a token drawn from that. Seeded.
 struct Drafts {
-  Drafts(const tools::Logits& target, float noise);
+  static constexpr float kNoise = 0.7F;  ///< Its deviation, in logits.
+
+  explicit Drafts(const tools::Logits& target);
 
   tools::Logits probs;
   tools::Logits tokens;  ///< One int32 in each row.

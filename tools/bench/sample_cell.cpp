@@ -9,7 +9,7 @@ template <class T>
 driver::DeviceMemory per_row(const Work& work, std::int64_t rows, T Parameters::* field) {
   std::vector<T> values;
   for (std::int64_t row = 0; row < rows; ++row) values.push_back(work.parameters_of(row).*field);
-  return {values.data(), values.size() * sizeof(T)};
+  return tools::on_device(values);
 }
 
 /// A call's outputs are words of one buffer: the tokens, then logprobs, ranks, top ids and top
@@ -68,7 +68,7 @@ Measured measure_sample(const Cell& cell) {
 
   const std::vector<std::int32_t> unwritten(static_cast<std::size_t>(rows * words_each(cell.work)),
                                             -1);
-  const driver::DeviceMemory output(unwritten.data(), unwritten.size() * sizeof unwritten[0]);
+  const driver::DeviceMemory output = tools::on_device(unwritten);
   const auto temperatures = per_row(cell.work, rows, &Parameters::temperature);
   const auto top_ks = per_row(cell.work, rows, &Parameters::top_k);
   const auto top_ps = per_row(cell.work, rows, &Parameters::top_p);
@@ -88,7 +88,7 @@ Measured measure_sample(const Cell& cell) {
     }
     kernel.sample(args, cell.timer.stream().get());
   });
-  check(cell, downloaded<std::int32_t>(output, std::ssize(unwritten)), rows);
+  check(cell, tools::from_device(output, unwritten.size()), rows);
   std::size_t bytes = cell.rows.logits.bytes_of(cell.batch);
   for (const DeviceRows& list : cell.rows.lists) bytes += list.bytes_of(cell.batch);
   return {time, cell.rows.lists.empty() ? std::nullopt

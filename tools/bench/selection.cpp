@@ -3,7 +3,7 @@
 
 #include <stdexcept>
 
-#include "common/parallel.hpp"
+#include "tools/bench/cell.hpp"
 #include "tools/bench/grid.hpp"
 #include "tools/bench/inputs.hpp"
 
@@ -65,12 +65,12 @@ class SelectionCell {
     if (stray != indices.end()) throw wrong(static_cast<std::size_t>(stray - indices.begin()) / k_);
 
     const sampling_rt::Kernel cpu = runtime_.kernel(spec_, SAMPLING_RT_DEVICE_CPU);
-    parallel_for(12, [&](std::size_t i) {
-      const std::size_t row = i * 7919 % (indices.size() / k_);
+    check_some(calls_ * batch_, [&](std::int64_t chosen) {
+      const auto row = static_cast<std::size_t>(chosen);
       std::vector<std::int32_t> right_indices(k_);
       std::vector<char> right_values(k_ * element_bytes_);
       sampling_rt::TopKArgs args;
-      args.scores = rows_.on_host(static_cast<std::int64_t>(row));
+      args.scores = rows_.on_host(chosen);
       args.batch = 1;
       args.columns = spec_.vocab;
       args.indices = right_indices.data();

@@ -1,10 +1,7 @@
 #include "tools/bench/timer.hpp"
 
 #include <algorithm>
-#include <array>
 
-#include "common/text.hpp"
-#include "driver/nvrtc.hpp"
 #include "shared/scalar.hpp"
 
 namespace srt::bench {
@@ -36,11 +33,6 @@ extern "C" __global__ void __launch_bounds__(512, 4) read_only(ReadArguments arg
 }
 )";
 
-std::string compile_read(int arch) {
-  const std::array<driver::SourceFile, 1> files{{{"read.cu", kReadSource}}};
-  return driver::Nvrtc(environment("SAMPLING_RT_NVRTC")).compile(files, {"--std=c++17"}, arch);
-}
-
 driver::Owned<CUevent> make_event() {
   CUevent event = nullptr;
   SRT_CUDA(cuEventCreate, &event, CU_EVENT_DEFAULT);
@@ -56,7 +48,7 @@ double median(std::vector<double> values) {
 
 Timer::Timer(const driver::Device& device)
     : multiprocessors_(static_cast<unsigned>(device.multiprocessors)),
-      read_(compile_read(device.arch), "read_only", 0),
+      read_(tools::function_from(kReadSource, "read_only", device.arch)),
       eviction_(kEvictionBytes) {}
 
 double Timer::time(std::int64_t calls, const std::function<void(std::int64_t)>& enqueue) const {

@@ -51,7 +51,8 @@ Measured measure_verify(const Cell& cell) {
     kernel.verify(target, args, cell.timer.stream().get());
   });
 
-  const std::vector<i32> timed = downloaded<i32>(tokens, requests * kNodes);
+  const std::vector<i32> timed =
+      tools::from_device(tokens, static_cast<std::size_t>(requests * kNodes));
   const sampling_rt::Kernel cpu = cell.runtime.kernel(cell.spec(), SAMPLING_RT_DEVICE_CPU);
   check_some(requests, [&](std::int64_t request) {
     const std::vector<char> logits = of_request(cell.rows.logits, request);
@@ -66,7 +67,7 @@ Measured measure_verify(const Cell& cell) {
     if (!std::equal(expected.begin(), expected.end(), timed.begin() + request * kNodes))
       throw cell.wrong(request);
   });
-  const std::vector<i32> counts = downloaded<i32>(accepted, requests);
+  const std::vector<i32> counts = tools::from_device(accepted, static_cast<std::size_t>(requests));
   std::optional<double> read;
   if (cell.work.sums_drafts)
     read = cell.timer.time_reading(

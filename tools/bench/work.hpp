@@ -51,7 +51,6 @@ struct Work {
   std::int32_t top_logprobs = 0;
   Rule rule = Rule::rejection;
   bool sums_drafts = false;  ///< Their probabilities are then read whole, and R counts them.
-  float draft_noise = 0;     ///< The deviation of a draft's logits from the target's.
 
   [[nodiscard]] std::int32_t largest_top_k() const;
   [[nodiscard]] std::int64_t rows_each() const { return op == Op::verify ? kDrafts + 1 : 1; }

@@ -1,6 +1,17 @@
 #include "tools/common/gpu.hpp"
 
+#include <array>
+
+#include "common/text.hpp"
+#include "driver/nvrtc.hpp"
+
 namespace srt::tools {
+
+driver::Function function_from(const char* source, const char* name, int arch) {
+  const std::array<driver::SourceFile, 1> files{{{std::string(name) + ".cu", source}}};
+  const driver::Nvrtc nvrtc(environment("SAMPLING_RT_NVRTC"));
+  return {nvrtc.compile(files, {"--std=c++17"}, arch), name, 0};
+}
 
 Stream::Stream() : stream_(nullptr, SRT_CUDA_FUNCTION(cuStreamDestroy)) {
   CUstream stream = nullptr;

@@ -1,11 +1,29 @@
-// Streams and graphs in the current context, for the benchmark and the tests.
+// Memory, streams, graphs and small kernels in the current context, for the benchmark and the
+// tests.
 #pragma once
 
+#include <cstdint>
 #include <functional>
+#include <vector>
 
 #include "driver/resources.hpp"
 
 namespace srt::tools {
+
+template <class T>
+driver::DeviceMemory on_device(const std::vector<T>& values) {
+  return {values.data(), values.size() * sizeof(T)};
+}
+
+template <class T = std::int32_t>
+std::vector<T> from_device(const driver::DeviceMemory& memory, std::size_t count) {
+  std::vector<T> values(count);
+  memory.download(values.data(), count * sizeof(T));
+  return values;
+}
+
+/// Compiles `source`, and loads its kernel `name`, which takes no dynamic shared memory.
+driver::Function function_from(const char* source, const char* name, int arch);
 
 class Stream {
  public:
