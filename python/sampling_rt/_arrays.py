@@ -225,13 +225,16 @@ def count(name: str, value: int, most: int, fewest: int = 1) -> int:
     return int(value)
 
 
-def dtype_name(dtype: object) -> str:
-    return (dtype.__name__ if isinstance(dtype, type) else str(dtype)).removeprefix("torch.")
+def missing_seed(kind: Kind, like: Array, temperature: Real, position: Integer) -> Any:
+    """For a call that was given none. A greedy one needs none."""
+    if isinstance(temperature, (int, float)) and temperature == 0:
+        return None
+    return kind.fresh_seed(like, position)
 
 
 def id_dtype(name: str, dtype: object, out: Array | None) -> str:
     """The name of a dtype for ids, which `out` must have too if it is given."""
-    spelled = dtype_name(dtype)
+    spelled = (dtype.__name__ if isinstance(dtype, type) else str(dtype)).removeprefix("torch.")
     if spelled not in ("int32", "int64"):
         raise TypeError(f"{name} is {dtype!r}, but must be int32 or int64")
     if out is not None and not str(getattr(out, "dtype", spelled)).endswith(spelled):

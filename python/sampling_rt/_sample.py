@@ -6,7 +6,7 @@ import math
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, overload
 
 from . import _core
-from ._arrays import Array, ArrayT, Integer, Kind, Real, count, id_dtype, kind_of
+from ._arrays import Array, ArrayT, Integer, Kind, Real, count, id_dtype, kind_of, missing_seed
 from ._options import BatchOptions, batch_shape, keywords_of, names_of
 
 if TYPE_CHECKING:
@@ -143,8 +143,8 @@ def sample(
     (1, 2, [0, 1])
     """
     kind = kind_of(logits, "logits")
-    if seed is None and not (isinstance(temperature, (int, float)) and temperature == 0):
-        seed = kind.fresh_seed(logits, position)
+    if seed is None:
+        seed = missing_seed(kind, logits, temperature, position)
     keywords: dict[str, Any] = {
         "logits": logits,
         "temperature": temperature,

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
-from ._arrays import Array, Integer, Real, id_dtype, kind_of
+from ._arrays import Array, Integer, Real, id_dtype, kind_of, missing_seed
 from ._options import RowOptions, keywords_of, names_of
 
 if TYPE_CHECKING:
@@ -108,8 +108,8 @@ def verify(
     keywords = keywords_of("verify", kind, target_logits, options, _OPTIONS)
     token_dtype = keywords.pop("token_dtype", None)
     dtype = "int64" if token_dtype is None else id_dtype("token_dtype", token_dtype, None)
-    if seed is None and not (isinstance(temperature, (int, float)) and temperature == 0):
-        seed = kind.fresh_seed(target_logits, position)
+    if seed is None:
+        seed = missing_seed(kind, target_logits, temperature, position)
     shape = tuple(target_logits.shape)[:-1]
     if keywords.get("accepted") is None and not keywords.get("adds_to_accepted"):
         keywords["accepted"] = kind.empty(target_logits, shape[:1], dtype)
