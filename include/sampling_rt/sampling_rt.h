@@ -254,12 +254,10 @@ SAMPLING_RT_API sampling_rt_result sampling_rt_get_kernel(sampling_rt_runtime* r
 
 /* Bits of a row's status. */
 enum {
-  SAMPLING_RT_ROW_NAN = 1,   /* The row has a NaN, which was not chosen. */
-  SAMPLING_RT_ROW_EMPTY = 2, /* It has nothing to choose, and the token is 0. */
-  SAMPLING_RT_ROW_BAD_PARAMETER =
-      4, /* One of its parameters is invalid, and the token is greedy. */
-  SAMPLING_RT_ROW_BAD_ID =
-      8 /* A token id, a draft or a link of a tree is invalid, and is left out. */
+  SAMPLING_RT_ROW_NAN = 1,           /* The row has a NaN, which was not chosen. */
+  SAMPLING_RT_ROW_EMPTY = 2,         /* It has nothing to choose, and the token is 0. */
+  SAMPLING_RT_ROW_BAD_PARAMETER = 4, /* A parameter is invalid, and the token is greedy. */
+  SAMPLING_RT_ROW_BAD_ID = 8         /* An id, a draft or a link is invalid, and is left out. */
 };
 
 /* Values that take the place of a scalar parameter when `data` is not null. */
