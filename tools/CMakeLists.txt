@@ -12,8 +12,8 @@ target_link_libraries(sampling-rt PRIVATE srt_tools CLI11::CLI11)
 
 add_executable(sampling-rt-bench
   bench/cell.cpp bench/filter_cell.cpp bench/host.cpp bench/inputs.cpp bench/main.cpp
-  bench/report.cpp bench/sample_cell.cpp bench/sampling.cpp bench/selection.cpp bench/timer.cpp
-  bench/verify_cell.cpp bench/work.cpp)
+  bench/report.cpp bench/sample_cell.cpp bench/sampling.cpp bench/saved.cpp bench/selection.cpp
+  bench/timer.cpp bench/verify_cell.cpp bench/work.cpp)
 target_link_libraries(sampling-rt-bench PRIVATE srt_tools CLI11::CLI11)
 
 srt_join_by_folder(srt_tools sampling-rt sampling-rt-bench)

@@ -23,9 +23,9 @@ sampling_rt::SampleArgs args_at(const WorkRows& rows, const Parameters& paramete
               static_cast<std::int32_t>(list->host().vocab), SAMPLING_RT_DENSE};
     ++list;
   }
-  args.repetition_penalty = 1.1F;
-  args.frequency_penalty = 0.2F;
-  args.presence_penalty = 0.3F;
+  args.repetition_penalty = kRepetitionPenalty;
+  args.frequency_penalty = kFrequencyPenalty;
+  args.presence_penalty = kPresencePenalty;
   return args;
 }
 

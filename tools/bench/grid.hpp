@@ -14,8 +14,10 @@ struct Grid {
   std::vector<std::string> dtypes;
   std::vector<std::int64_t> vocabs;
   std::vector<std::int64_t> batches;
-  std::vector<std::int64_t> ks;  ///< For selection.
-  std::string logits;            ///< A recording, for sampling.
+  std::vector<std::int64_t> ks;      ///< For selection.
+  std::string logits;                ///< A recording, for sampling.
+  std::optional<float> temperature;  ///< For the recording, in place of the work's own.
+  std::string inputs_folder;         ///< Where to save the inputs, if anywhere.
   Launch launch;
   bool kernels_only = false;
 
@@ -31,6 +33,9 @@ struct Grid {
   [[nodiscard]] std::vector<Work> chosen_sampling() const {
     std::vector<Work> all = chosen(all_work());
     std::erase_if(all, [&](const Work& one) { return !has(one.op); });
+    if (temperature) {
+      for (Work& one : all) one = at_temperature(one, *temperature);
+    }
     return all;
   }
 };

@@ -102,13 +102,13 @@ std::vector<Cost> measure_host_costs(const Timer& timer, int ordinal) {
   std::vector<double> extra(101);
   for (double& time : extra)
     time = per_launch(timer, launch) - per_launch(timer, [&] { timer.launch_bare(); });
-  return {{"host time per launch, over a bare one", median(extra), 1, "us"},
-          {"cold compile", runtime.stats().compile_seconds, 4, "s"},
+  return {{"host time per launch, over a bare one", median(extra), 1, 0.3, "us"},
+          {"cold compile", runtime.stats().compile_seconds, 4, 1, "s"},
           {"disk hit to a launchable kernel", disk_hit_in_new_processes(cache.path(), ordinal), 5,
-           "ms"},
+           1, "ms"},
           {"look-up among 10,000 entries, over 10",
-           crowded_over_sparse(cache.path(), driver::Device::at(ordinal).arch), 1.1, "times"},
-          {"device memory taken by launches", bytes_taken, 0, "bytes"}};
+           crowded_over_sparse(cache.path(), driver::Device::at(ordinal).arch), 1.1, 1.1, "times"},
+          {"device memory taken by launches", bytes_taken, 0, 0, "bytes"}};
 }
 
 double time_disk_hit(const std::string& cache_dir) {

@@ -12,6 +12,7 @@ struct Cost {
   std::string name;
   double value;
   double limit;
+  double goal;
   std::string unit;
 };
 

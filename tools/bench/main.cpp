@@ -52,8 +52,13 @@ void declare(CLI::App& app, Options& options) {
   auto* vocab = list("--vocab", grid.vocabs, "Lengths of a row")->check(CLI::Range(1, 1 << 22));
   list("--batch", grid.batches, "Rows in a call")->check(CLI::Range(1, 65536));
   list("--k", grid.ks, "How many topk selects");
-  app.add_option("--logits", grid.logits, "Sample these recorded logits, and time nothing else")
-      ->excludes(vocab);
+  auto* logits =
+      app.add_option("--logits", grid.logits, "Sample these recorded logits, and time nothing else")
+          ->excludes(vocab);
+  app.add_option("--temperature", grid.temperature, "For the recording; greedy rows stay greedy")
+      ->needs(logits)
+      ->check(CLI::Range(0.001, 1000.0));
+  app.add_option("--save-inputs", grid.inputs_folder, "Write the cells' inputs to this folder");
   app.add_option("--blocks-per-row", grid.launch.blocks_per_row, "Force a launch plan");
   app.add_flag("--ordinary-launch", grid.launch.ordinary, "Let no call overlap the one before it");
   app.add_option("--device", options.device, "A GPU's ordinal")->check(CLI::Range(0, 1023));
@@ -77,6 +82,7 @@ int run(const Options& options) {
   nlohmann::ordered_json summary{
       {"card", context.device().name},
       {"logits", options.grid.logits.empty() ? "model-like" : options.grid.logits}};
+  if (options.grid.temperature) summary["temperature"] = *options.grid.temperature;
   summary.update(measure(options, context.device()));
   fmt::print("{}\n\n{}", context.device().name, as_tables(summary));
   if (json.is_open() && !(json << one_line(summary) << '\n' << std::flush)) {

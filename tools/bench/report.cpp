@@ -6,13 +6,12 @@
 #include <cmath>
 #include <map>
 
-#include "common/json.hpp"
-
 namespace srt::bench {
 namespace {
 
 constexpr double kWorstCell = 1.25;
 constexpr double kDeterminismLimit = 1.10;
+constexpr double kDeterminismGoal = 1.02;
 
 double geometric_mean(const std::vector<double>& ratios) {
   double sum = 0;
@@ -20,26 +19,36 @@ double geometric_mean(const std::vector<double>& ratios) {
   return std::exp(sum / static_cast<double>(ratios.size()));
 }
 
+Json judge(const std::vector<const Result*>& cells, Line line) {
+  std::vector<double> over_line;
+  over_line.reserve(cells.size());
+  for (const Result* cell : cells) over_line.push_back(cell->time / line.at(cell->read));
+  const double mean = geometric_mean(over_line);
+  const double worst = std::ranges::max(over_line);
+  return {{"line", fmt::format("{:g} R + {:g}", line.slope, line.offset)},
+          {"geometric_mean", mean},
+          {"worst", worst},
+          {"met", mean <= 1 && worst <= kWorstCell}};
+}
+
 /// Each piece of work is judged alone, so an easy one cannot carry a hard one on the same line.
 Json verdicts(const std::vector<Result>& results) {
-  std::map<std::tuple<Op, Line, std::string>, std::vector<double>> ratios;
+  std::map<std::tuple<Op, Bar, std::string>, std::vector<const Result*>> groups;
   for (const Result& result : results)
-    ratios[{result.op, result.line, result.work}].push_back(result.over_line());
+    groups[{result.op, result.bar, result.work}].push_back(&result);
   Json lines = Json::array();
-  for (const auto& [name, over_line] : ratios) {
-    const auto& [op, line, work] = name;
-    const double mean = geometric_mean(over_line);
-    const double worst = std::ranges::max(over_line);
-    lines.push_back({{"work", work},
-                     {"line", fmt::format("{:g} R + {:g}", line.slope, line.offset)},
-                     {"geometric_mean", mean},
-                     {"worst", worst},
-                     {"met", mean <= 1 && worst <= kWorstCell}});
+  for (const auto& [name, cells] : groups) {
+    const auto& [op, bar, work] = name;
+    Json& line = lines.emplace_back(Json{{"work", work}});
+    line.update(judge(cells, bar.must));
+    line["goal"] = judge(cells, bar.goal);
   }
   return lines;
 }
 
 const char* verdict(const Json& item) { return item["met"].get<bool>() ? "met" : "MISSED"; }
+
+const char* goal_verdict(const Json& met) { return met.get<bool>() ? "met" : "short"; }
 
 std::string text(const Json& value) { return value.get<std::string>(); }
 
@@ -52,13 +61,17 @@ Json summarize(const std::vector<Result>& results, std::vector<Cost> costs) {
   std::map<Op, std::vector<double>> determinism;
   for (const Result& result : results) {
     Json& cell = summary["cells"].emplace_back(Json{{"work", result.work},
+                                                    {"op", name_of(result.op)},
                                                     {"dtype", name_of(result.dtype)},
                                                     {"vocab", result.vocab},
                                                     {"k", result.k},
                                                     {"batch", result.batch},
                                                     {"read_us", result.read},
                                                     {"time_us", result.time},
-                                                    {"line_us", result.line.at(result.read)}});
+                                                    {"line_us", result.bar.must.at(result.read)},
+                                                    {"goal_us", result.bar.goal.at(result.read)},
+                                                    {"calls", result.calls}});
+    if (!result.task.is_null()) cell.update(result.task);
     if (result.accepted_drafts) cell["accepted_drafts"] = *result.accepted_drafts;
     if (result.non_deterministic) {
       cell["non_deterministic_us"] = *result.non_deterministic;
@@ -67,14 +80,16 @@ Json summarize(const std::vector<Result>& results, std::vector<Cost> costs) {
   }
   for (const auto& [op, ratios] : determinism) {
     costs.push_back({fmt::format("{}: deterministic over not", name_of(op)), geometric_mean(ratios),
-                     kDeterminismLimit, "times"});
+                     kDeterminismLimit, kDeterminismGoal, "times"});
   }
   for (const Cost& cost : costs) {
     summary["costs"].push_back({{"name", cost.name},
                                 {"value", cost.value},
                                 {"limit", cost.limit},
                                 {"unit", cost.unit},
-                                {"met", cost.value <= cost.limit}});
+                                {"met", cost.value <= cost.limit},
+                                {"goal", cost.goal},
+                                {"goal_met", cost.value <= cost.goal}});
   }
   const auto all_met = [&](const char* part) {
     return std::all_of(summary[part].begin(), summary[part].end(),
@@ -86,27 +101,34 @@ Json summarize(const std::vector<Result>& results, std::vector<Cost> costs) {
 
 std::string as_tables(const Json& summary) {
   std::string tables =
-      "| work | dtype | vocab | k | batch | R, us | time, us | line, us | time / line |\n"
-      "|---|---|--:|--:|--:|--:|--:|--:|--:|\n";
+      "| work | dtype | vocab | k | batch | R, us | time, us | line, us | time / line | time / "
+      "goal |\n"
+      "|---|---|--:|--:|--:|--:|--:|--:|--:|--:|\n";
   for (const Json& cell : summary["cells"]) {
+    const double time = number(cell["time_us"]);
     tables += fmt::format(
-        "| {:18} | {:4} | {:7} | {:4} | {:4} | {:6.1f} | {:6.1f} | {:6.1f} | {:.2f} |\n",
+        "| {:18} | {:4} | {:7} | {:4} | {:4} | {:6.1f} | {:6.1f} | {:6.1f} | {:.2f} | {:.2f} |\n",
         text(cell["work"]), text(cell["dtype"]), number(cell["vocab"]), number(cell["k"]),
-        number(cell["batch"]), number(cell["read_us"]), number(cell["time_us"]),
-        number(cell["line_us"]), number(cell["time_us"]) / number(cell["line_us"]));
+        number(cell["batch"]), number(cell["read_us"]), time, number(cell["line_us"]),
+        time / number(cell["line_us"]), time / number(cell["goal_us"]));
   }
   tables +=
-      "\n| work | line, us | time / line, geometric mean | worst cell | |\n|---|---|--:|--:|---|\n";
+      "\n| work | line, us | time / line, geometric mean | worst cell | "
+      "| goal, us | time / goal | worst cell | |\n|---|---|--:|--:|---|---|--:|--:|---|\n";
+  const auto standing = [](const Json& line) {
+    return fmt::format("{:12} | {:.2f} | {:.2f}", text(line["line"]),
+                       number(line["geometric_mean"]), number(line["worst"]));
+  };
   for (const Json& line : summary["lines"]) {
-    tables += fmt::format("| {:18} | {:10} | {:.2f} | {:.2f} | {} |\n", text(line["work"]),
-                          text(line["line"]), number(line["geometric_mean"]), number(line["worst"]),
-                          verdict(line));
+    tables += fmt::format("| {:18} | {} | {:6} | {} | {} |\n", text(line["work"]), standing(line),
+                          verdict(line), standing(line["goal"]), goal_verdict(line["goal"]["met"]));
   }
-  if (!summary["costs"].empty()) tables += "\n| cost | measured | limit | |\n|---|--:|--:|---|\n";
+  if (!summary["costs"].empty())
+    tables += "\n| cost | measured | limit | | goal | |\n|---|--:|--:|---|--:|---|\n";
   for (const Json& cost : summary["costs"]) {
-    tables +=
-        fmt::format("| {:38} | {:.2f} {} | {} | {} |\n", text(cost["name"]), number(cost["value"]),
-                    text(cost["unit"]), number(cost["limit"]), verdict(cost));
+    tables += fmt::format("| {:38} | {:.2f} {} | {} | {} | {} | {} |\n", text(cost["name"]),
+                          number(cost["value"]), text(cost["unit"]), number(cost["limit"]),
+                          verdict(cost), number(cost["goal"]), goal_verdict(cost["goal_met"]));
   }
   return tables;
 }

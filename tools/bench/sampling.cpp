@@ -7,6 +7,7 @@
 #include "common/text.hpp"
 #include "tools/bench/cell.hpp"
 #include "tools/bench/grid.hpp"
+#include "tools/bench/saved.hpp"
 
 namespace srt::bench {
 namespace {
@@ -14,7 +15,11 @@ namespace {
 class Sampling {
  public:
   Sampling(const Grid& grid, int arch, const Timer& timer)
-      : grid_(grid), work_(grid.chosen_sampling()), arch_(arch), timer_(timer) {}
+      : grid_(grid),
+        work_(grid.chosen_sampling()),
+        arch_(arch),
+        timer_(timer),
+        saved_(grid.inputs_folder) {}
 
   std::vector<Result> run() {
     if (grid_.logits.empty()) {
@@ -77,6 +82,7 @@ class Sampling {
     for (const Work& work : work_) {
       if (work.rows != kind || work.rows_each() != rows_each) continue;
       const WorkRows inputs(work, rows);
+      const Json task = saved_.task(work, inputs);
       const auto measure = work.op == Op::sample   ? measure_sample
                            : work.op == Op::filter ? measure_filter
                                                    : measure_verify;
@@ -86,10 +92,10 @@ class Sampling {
         };
         const Measured measured = in_mode(true);
         results_.push_back(
-            {work.op, work.name, work.line, rows.host().dtype, rows.host().vocab,
+            {work.op, work.name, work.bar, rows.host().dtype, rows.host().vocab,
              work.largest_top_k(), batch, measured.read.value_or(reads[batch]), measured.time,
              compares_modes(work) ? std::optional(in_mode(false).time) : std::nullopt,
-             measured.accepted_drafts});
+             measured.accepted_drafts, calls_for(rows.bytes_of(batch * rows_each)), task});
       }
     }
   }
@@ -98,6 +104,7 @@ class Sampling {
   std::vector<Work> work_;
   int arch_;
   const Timer& timer_;
+  SavedInputs saved_;
   sampling_rt::Runtime runtime_;
   std::vector<Result> results_;
 };

@@ -6,6 +6,7 @@
 #include "tools/bench/cell.hpp"
 #include "tools/bench/grid.hpp"
 #include "tools/bench/inputs.hpp"
+#include "tools/bench/saved.hpp"
 
 namespace srt::bench {
 namespace {
@@ -99,10 +100,12 @@ std::vector<Result> time_selection(Grid grid, const Timer& timer) {
   fill_in<std::int64_t>(grid.batches, {1, 8, 64, 128});
   fill_in<std::int64_t>(grid.ks, {512, 1024, 2048});
   const sampling_rt::Runtime runtime;
+  SavedInputs saved(grid.inputs_folder);
   std::vector<Result> results;
 
   const auto time_on = [&](const DeviceRows& rows, const SelectionWork& work) {
     const tools::Logits& host = rows.host();
+    const Json task = saved.task(work, host);
     const bool compares_modes = !grid.kernels_only && work.scores == Scores::normal;
     for (const std::int64_t batch : grid.batches) {
       const std::size_t bytes = rows.bytes_of(batch);
@@ -112,9 +115,10 @@ std::vector<Result> time_selection(Grid grid, const Timer& timer) {
         const auto time = [&](bool deterministic) {
           return cell.time(timer, deterministic, grid.launch);
         };
-        results.push_back({Op::topk, work.name, work.line(host.vocab), host.dtype, host.vocab, k,
+        results.push_back({Op::topk, work.name, work.bar(host.vocab), host.dtype, host.vocab, k,
                            batch, read, time(true),
-                           compares_modes ? std::optional(time(false)) : std::nullopt});
+                           compares_modes ? std::optional(time(false)) : std::nullopt, std::nullopt,
+                           calls_for(bytes), task});
       }
     }
   };

@@ -9,9 +9,9 @@ std::int32_t Work::largest_top_k() const {
 }
 
 std::vector<Work> all_work() {
-  const Line small{1.15, 6};
-  const Line wide{2, 12};
-  const Line hostile{6, 40};
+  const Bar small{{1.15, 6}, {1.05, 3}};
+  const Bar wide{{2, 12}, {1.25, 5}};
+  const Bar hostile{{6, 40}, {3, 15}};
   const Parameters greedy{.temperature = 0};
   const Parameters usual{.top_k = 50, .top_p = 0.9F};
   const Parameters top_p{.top_p = 0.95F};
@@ -40,31 +40,34 @@ std::vector<Work> all_work() {
       work.push_back({name + base.name, hostile, base.parameters, base.chain, rows});
     }
   }
-  const Line filtering{1.6, 14};
-  const Line verifying{2, 25};
+  const Bar filtering{{1.6, 14}, {1.2, 6}};
+  const Bar verifying{{2, 25}, {1.25, 10}};
   work.insert(
       work.end(),
       {
-          {.name = "request", .line = {1.4, 10}, .parameters = {{.top_k = 50}}, .prepared = true},
+          {.name = "request",
+           .bar = {{1.4, 10}, {1.15, 5}},
+           .parameters = {{.top_k = 50}},
+           .prepared = true},
           {.name = "request-logprobs",
-           .line = {2, 16},
+           .bar = {{2, 16}, {1.25, 7}},
            .parameters = {{.top_k = 50}},
            .prepared = true,
            .top_logprobs = 5},
           {.name = "filter-softmax",
-           .line = filtering,
+           .bar = filtering,
            .parameters = {temperature},
            .op = Op::filter},
-          {.name = "filter-top-k-p", .line = filtering, .parameters = {usual}, .op = Op::filter},
-          {.name = "filter-top-p", .line = filtering, .parameters = {top_p}, .op = Op::filter},
-          {.name = "verify-rejection", .line = verifying, .parameters = {top_p}, .op = Op::verify},
+          {.name = "filter-top-k-p", .bar = filtering, .parameters = {usual}, .op = Op::filter},
+          {.name = "filter-top-p", .bar = filtering, .parameters = {top_p}, .op = Op::filter},
+          {.name = "verify-rejection", .bar = verifying, .parameters = {top_p}, .op = Op::verify},
           {.name = "verify-weights",
-           .line = verifying,
+           .bar = verifying,
            .parameters = {top_p},
            .op = Op::verify,
            .sums_drafts = true},
           {.name = "verify-match",
-           .line = verifying,
+           .bar = verifying,
            .parameters = {top_p},
            .op = Op::verify,
            .rule = Rule::match},
@@ -72,9 +75,17 @@ std::vector<Work> all_work() {
   return work;
 }
 
-Line SelectionWork::line(std::int64_t columns) const {
-  const double times = scores == Scores::normal ? 1 : 3;
-  return {times * 1.3, times * (columns <= 32768 ? 8 : 12)};
+Work at_temperature(Work work, float temperature) {
+  for (Parameters& row : work.parameters) {
+    if (row.temperature != 0) row.temperature = temperature;
+  }
+  return work;
+}
+
+Bar SelectionWork::bar(std::int64_t columns) const {
+  const Bar usual = columns <= 32768 ? Bar{{1.3, 8}, {1.1, 4}} : Bar{{1.3, 12}, {1.1, 6}};
+  if (scores == Scores::normal) return usual;
+  return {usual.must.times(3), usual.goal.times(1.5)};
 }
 
 std::vector<SelectionWork> all_selection_work() {

@@ -1,4 +1,4 @@
-// What the benchmark measures, and the line that each piece of work is held to.
+// What the benchmark measures, and the lines that each piece of work is held to.
 #pragma once
 
 #include <compare>
@@ -28,10 +28,23 @@ struct Line {
   double offset;
 
   [[nodiscard]] double at(double read) const { return slope * read + offset; }
+  [[nodiscard]] Line times(double factor) const { return {factor * slope, factor * offset}; }
   auto operator<=>(const Line&) const = default;
 };
 
+struct Bar {
+  Line must;  ///< The exit status rests on this one.
+  Line goal;
+
+  auto operator<=>(const Bar&) const = default;
+};
+
 constexpr std::int64_t kDrafts = 4;
+
+// Of work that is prepared.
+constexpr float kRepetitionPenalty = 1.1F;
+constexpr float kFrequencyPenalty = 0.2F;
+constexpr float kPresencePenalty = 0.3F;
 
 struct Parameters {
   float temperature = 1;
@@ -42,7 +55,7 @@ struct Parameters {
 
 struct Work {
   std::string name;
-  Line line;
+  Bar bar;
   std::vector<Parameters> parameters;  ///< One is passed as scalars; several cycle over the rows.
   const char* chain = "hf";
   Rows rows = Rows::model;
@@ -62,13 +75,16 @@ struct Work {
 
 std::vector<Work> all_work();
 
+/// The same work with every row at `temperature`, except that greedy rows stay greedy.
+Work at_temperature(Work work, float temperature);
+
 enum class Scores { normal, rounded, equal, plateaus, sorted, clustered, periodic, masked };
 
 struct SelectionWork {
   std::string name;
   Scores scores;
 
-  [[nodiscard]] Line line(std::int64_t columns) const;
+  [[nodiscard]] Bar bar(std::int64_t columns) const;
 };
 
 std::vector<SelectionWork> all_selection_work();
