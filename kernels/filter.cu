@@ -6,8 +6,6 @@ namespace {
 
 constexpr bool kWritesProbs = Config::kOutput == Values::probs;
 
-using Floats = Piece<8, Dtype::f32>;
-
 template <Dtype kType>
 u32 rounded(float x) {
   return kType == Dtype::f32   ? bits_of(x)
@@ -15,90 +13,126 @@ u32 rounded(float x) {
                                : ptx::f32_to_bf16(x);
 }
 
-/// Stores those of eight values that lie in the vocabulary.
+/// A row of the output, in one dtype.
 template <Dtype kType>
-void store(void* out, u64 row_offset, u32 first, const Floats& values) {
-  char* row = static_cast<char*>(out) + row_offset * size_of(kType);
-  if (first >= kVocab) return;
-  if (Vocabulary<kType, Values::logits>::has_vectors(row, first, first + 8)) {
-    auto* vectors = reinterpret_cast<uint4*>(row + first * size_of(kType));
-    const auto word = [&](u32 i) {
-      return kType == Dtype::f32
-                 ? values.words[i]
-                 : rounded<kType>(values[2 * i]) | rounded<kType>(values[2 * i + 1]) << 16;
-    };
-#pragma unroll
-    for (u32 i = 0; i < Piece<8, kType>::kWords; i += 4)
-      vectors[i / 4] = {word(i), word(i + 1), word(i + 2), word(i + 3)};
-    return;
-  }
-#pragma unroll
-  for (u32 i = 0; i < 8; ++i) {
-    if (first + i >= kVocab) break;
-    if constexpr (kType == Dtype::f32) {
-      reinterpret_cast<u32*>(row)[first + i] = values.words[i];
-    } else {
-      reinterpret_cast<u16*>(row)[first + i] = static_cast<u16>(rounded<kType>(values[i]));
-    }
-  }
-}
+class Output {
+ public:
+  Output(const FilterParams& params, u32 index, Distribution<Weigher> distribution)
+      : row_(static_cast<char*>(params.out) + index * params.out_stride * size_of(kType)),
+        distribution_(distribution) {}
 
-/// A tile with no kept token is not read again.
-void write_row(const FilterParams& params, u32 index, Row row, Distribution<Weigher> distribution) {
-  const bool f32_out = kDtype == Dtype::f32 || params.f32_out;
-  const float largest = f32_out ? kLargestFloat : largest_of(kDtype);
-  const auto write = [&](u32 first, const Floats& values) {
-    if (f32_out) {
-      store<Dtype::f32>(params.out, index * params.out_stride, first, values);
-    } else {
-      store<kDtype>(params.out, index * params.out_stride, first, values);
-    }
-  };
-  Floats cut;
-#pragma unroll
-  for (u32& word : cut.words) word = kWritesProbs ? 0 : minus_infinity_word(Dtype::f32);
-
-  const float floor = distribution.last().value;
-  row.for_each_slot([&](u32 slot) {
-    const u32 tile = cluster::tile_in(slot);
-    const u32 next = slot + kWarps;
-    if (cluster::tile_in(next) < kTiles && shared().tiles[next].top >= floor) row.prefetch(next);
-    if (warp::uniform(shared().tiles[slot].top) < floor) {
+  /// Where the candidates include every kept token, the row is not read again.
+  void write_candidates() const {
+    const u32 cut = rounded<kType>(kWritesProbs ? 0 : -infinity()) * (kType == Dtype::f32 ? 1 : 0x10001);
 #pragma unroll 1
-      for (u32 i = 0; i < TileShare::kPieces; ++i) write(TileShare::first_token(tile, i), cut);
+    for (u32 run = cluster::rank() * kRunTokens; run < kVocab; run += cluster::size() * kRunTokens) {
+#pragma unroll
+      for (u32 i = 0; i < kRunTokens; i += kThreads * Packed::kTokens)
+        store(run + i + threadIdx.x * Packed::kTokens, Packed{{cut, cut, cut, cut}});
+    }
+    __syncthreads();
+#pragma unroll 1
+    for (u32 i = threadIdx.x; i < shared().listed; i += kThreads) {
+      const Key key = shared().candidates[i];
+      if (key >= shared().kept.last && cluster::owns(index_of(key)))
+        store(index_of(key), rounded<kType>(result(value_of(key), index_of(key))));
+    }
+  }
+
+  float result(float x, u32 token) const {
+    return kWritesProbs ? distribution_.probability(x, token)
+                        : distribution_.logit(x, token, largest_of(kType));
+  }
+
+  void write_octets(Row row) const {
+    row.for_each_octet(Direction::backwards, [&](u32 first, const Row::Octet& octet) {
+      float results[Octet::kTokens];
+#pragma unroll
+      for (u32 i = 0; i < Octet::kTokens; ++i) results[i] = result(octet[i], first + i);
+      Packed vectors[Octet::kTokens / Packed::kTokens];
+#pragma unroll
+      for (u32 i = 0; i < Octet::kTokens / Packed::kInWord; ++i) {
+        vectors[i / 4].words[i % 4] =
+            kType == Dtype::f32 ? bits_of(results[i])
+                                : rounded<kType>(results[2 * i]) | rounded<kType>(results[2 * i + 1]) << 16;
+      }
+      if constexpr (kType == Dtype::f32) {
+        // Neighbours swap halves, so that each store fills whole sectors.
+        const bool odd = warp::lane() % 2 != 0;
+        Packed early;
+        Packed late;
+#pragma unroll
+        for (u32 i = 0; i < 4; ++i) {
+          const u32 other = __shfl_xor_sync(warp::kAll, odd ? vectors[0].words[i] : vectors[1].words[i], 1);
+          early.words[i] = odd ? other : vectors[0].words[i];
+          late.words[i] = odd ? vectors[1].words[i] : other;
+        }
+        store(first - (odd ? 4 : 0), early);
+        store(first + (odd ? 4 : 8), late);
+      } else {
+        store(first, vectors[0]);
+      }
+    });
+  }
+
+ private:
+  using Packed = Piece<16 / size_of(kType), kType>;
+
+  void store(u32 token, u32 bits) const {
+    if constexpr (kType == Dtype::f32) {
+      reinterpret_cast<u32*>(row_)[token] = bits;
+    } else {
+      reinterpret_cast<u16*>(row_)[token] = static_cast<u16>(bits);
+    }
+  }
+
+  /// Stores those that lie in the vocabulary.
+  void store(u32 first, const Packed& packed) const {
+    if (first >= kVocab) return;
+    if (Vocabulary<kType, Values::logits>::has_vectors(row_, first, first + Packed::kTokens)) {
+      const u32* words = packed.words;
+      *reinterpret_cast<uint4*>(row_ + first * size_of(kType)) = {words[0], words[1], words[2], words[3]};
       return;
     }
-    row.for_each_octet_of(tile, row.load_tile(tile), [&](u32 first, const Row::Octet& octet) {
-      Floats values = cut;
-      if (octet.top() >= floor) {
 #pragma unroll
-        for (u32 i = 0; i < 8; ++i) {
-          values.words[i] =
-              bits_of(kWritesProbs ? distribution.probability(octet[i], first + i)
-                                   : distribution.logit(octet[i], first + i, largest));
-        }
-      }
-      write(first, values);
-    });
-  });
+    for (u32 i = 0; i < Packed::kTokens; ++i) {
+      if (first + i < kVocab) store(first + i, packed.words[i / Packed::kInWord] >> i % Packed::kInWord * 16);
+    }
+  }
+
+  char* row_;
+  Distribution<Weigher> distribution_;
+};
+
+template <Dtype kType>
+void write_row(const FilterParams& params, u32 index, Row row, float top) {
+  const Output<kType> output(params, index, drawn_from(top));
+  if (shared().listed != 0) {
+    output.write_candidates();
+  } else {
+    output.write_octets(row);
+  }
 }
 
 }  // namespace
 
 extern "C" __global__ void __launch_bounds__(kThreads, 2)
     sampling_rt_filter(const __grid_constant__ FilterParams params) {
-  ptx::wait_for_earlier_kernels();
   const u32 index = cluster::index();
   const SourceRow source = params.source(index);
   const Row row(params.logits, source.index * params.row_stride);
 
-  prefetch(params.preparation, index, row);
-  begin(params, index, source);
-  const Scan scan = scan_row(row, [](u32) {});
+  begin(params, index, source, row);
+  const Scan scan = scan_row(row, [](u32, u32) {});
+  let_next_kernel_start();
   choose(row, scan);
 
   if (cluster::rank() == 0 && threadIdx.x == 0) params.report(index, status_of(scan.top));
-  write_row(params, index, row, drawn_from(scan.top));
+  if (kDtype == Dtype::f32 || params.f32_out) {
+    write_row<Dtype::f32>(params, index, row, scan.top);
+  } else {
+    write_row<kDtype>(params, index, row, scan.top);
+  }
   cluster::leave();
 }
 

@@ -5,18 +5,16 @@ namespace srt {
 
 extern "C" __global__ void __launch_bounds__(kThreads, 2)
     sampling_rt_sample(const __grid_constant__ SampleParams params) {
-  ptx::wait_for_earlier_kernels();
   const u32 output = cluster::index();
   const u32 index = params.draws == 1 ? output : output / params.draws;
   const u32 draw = output - index * params.draws;
   const SourceRow source = params.source(index);
   const Row row(params.logits, source.index * params.row_stride);
 
-  prefetch(params.preparation, index, row);
   if (threadIdx.x == warp::kLanes) shared().random = params.random(index, draw);
-  begin(params, index, source);
-  const Scan scan = scan_row(row, [](u32) {});
-  ptx::let_next_kernel_start();
+  begin(params, index, source, row);
+  const Scan scan = scan_row(row, [](u32, u32) {});
+  let_next_kernel_start();
   const u32 token = choose(row, scan);
 
   if (cluster::rank() == 0 && threadIdx.x == 0) params.write_token(output, token);

@@ -40,17 +40,18 @@ void select(const TopKParams& params, u32 row, const Window& window, const List&
 
 extern "C" __global__ void __launch_bounds__(kThreads, kBlocksPerMultiprocessor)
     sampling_rt_topk(const __grid_constant__ TopKParams params) {
-  ptx::wait_for_earlier_kernels();
   const u32 row = cluster::index();
   const Span span = params.window(row);
   const Window window(static_cast<const char*>(params.scores) +
                           (row * params.row_stride + span.start) * kElementBytes,
                       span.length);
   const bool is_short = kShape.vocab <= kShortRow || span.length <= kShortRow;
+  own_bins() = {};
+  wait_for_earlier_kernels();
   if (is_short && cluster::rank() != 0) return;
 
-  own_bins() = {};
   const List list = is_short ? list_short_row(window) : list_long_row(window);
+  let_next_kernel_start();
   if (cluster::rank() == 0) select(params, row, window, list);
   if (!is_short) cluster::leave();
 }

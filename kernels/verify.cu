@@ -33,14 +33,15 @@ void load(const VerifyParams& params, u32 request, u32 first_node) {
 
 extern "C" __global__ void __launch_bounds__(kThreads, 2)
     sampling_rt_verify(const __grid_constant__ VerifyParams params) {
-  ptx::wait_for_earlier_kernels();
+  wait_for_earlier_kernels();
   const u32 index = cluster::index();
   const u32 request = params.judges_ahead ? index / params.judged_ahead : index;
   const u32 first_node = params.judges_ahead ? index % params.judged_ahead : 0;
   if (params.judges_ahead || params.judged_ahead == 0) {
-    Row(params.logits, params.target_offset(request, first_node)).prefetch(warp::index());
+    Row(params.logits, params.target_offset(request, first_node)).prefetch_first_tiles();
   }
   load(params, request, first_node);
+  let_next_kernel_start();
 
   Speculation& own = shared().speculation;
 #pragma unroll 1

@@ -1,4 +1,4 @@
-// Every instruction that has no C++ spelling without toolkit headers.
+// Instructions that have no C++ spelling without toolkit headers.
 #pragma once
 
 #include "shared/scalar.hpp"
@@ -103,13 +103,6 @@ inline void wait_for_copies() { asm volatile("cp.async.wait_all;" ::: "memory");
 
 #if __CUDA_ARCH__ >= 900
 
-/// A kernel may start before the one ahead of it in the stream has ended. It calls this before it
-/// touches global memory.
-inline void wait_for_earlier_kernels() { asm volatile("griddepcontrol.wait;" ::: "memory"); }
-
-/// A next kernel that waits in that way may start once every block has called this.
-inline void let_next_kernel_start() { asm volatile("griddepcontrol.launch_dependents;"); }
-
 inline u32 cluster_size() {
   u32 size;
   asm("mov.u32 %0, %%cluster_nctarank;" : "=r"(size));
@@ -124,21 +117,26 @@ inline u32 cluster_rank() {
 
 /// Publishes this block's shared memory to the cluster. Without the restricted fences, which need
 /// NVRTC 12.8, it waits for a fence over all of the GPU's memory.
+///
+/// Like __syncthreads, it is for whole warps. A barrier that is not `aligned` makes the compiler
+/// guard every later shuffle against divergence.
 inline void cluster_barrier() {
+  __syncwarp();
 #if __CUDACC_VER_MAJOR__ * 100 + __CUDACC_VER_MINOR__ >= 1208
   asm volatile(
       "fence.release.sync_restrict::shared::cta.cluster;\n\t"
-      "barrier.cluster.arrive.relaxed;\n\t"
-      "barrier.cluster.wait;" ::
+      "barrier.cluster.arrive.relaxed.aligned;\n\t"
+      "barrier.cluster.wait.aligned;" ::
           : "memory");
 #else
-  asm volatile("barrier.cluster.arrive;\n\tbarrier.cluster.wait;" ::: "memory");
+  asm volatile("barrier.cluster.arrive.aligned;\n\tbarrier.cluster.wait.aligned;" ::: "memory");
 #endif
 }
 
 /// A barrier that publishes no writes, and so does not wait for them.
 inline void cluster_barrier_relaxed() {
-  asm volatile("barrier.cluster.arrive.relaxed;\n\tbarrier.cluster.wait;" ::: "memory");
+  __syncwarp();
+  asm volatile("barrier.cluster.arrive.relaxed.aligned;\n\tbarrier.cluster.wait.aligned;" ::: "memory");
 }
 
 template <class T>
@@ -148,10 +146,8 @@ const T* in_block(const T* shared, u32 rank) {
   return mapped;
 }
 
-#else  // No kernel starts early, and a row has one block.
+#else  // A row has one block.
 
-inline void wait_for_earlier_kernels() {}
-inline void let_next_kernel_start() {}
 inline u32 cluster_size() { return 1; }
 inline u32 cluster_rank() { return 0; }
 inline void cluster_barrier() { __syncthreads(); }

@@ -83,6 +83,7 @@ struct Share {
 
 /// An Extent says which tokens are in the row:
 ///   contains(token)
+///   contains(first, i)             the same for token i of a piece, which may be cheaper
 ///   has_vectors(base, first, end)  whether each piece of [first, end) is aligned, and whole
 ///   has_piece(first)               where it has vectors, whether this piece is in the row
 ///   kOutside                       the word that the other tokens read as
@@ -94,14 +95,7 @@ class Reader {
   Reader(const char* base, Extent extent) : base_(base), extent_(extent) {}
 
   /// The token's bits, in the low end of a word.
-  u32 element(u32 token) const {
-    if constexpr (kType == Dtype::f32) {
-      return extent_.contains(token) ? __ldg(static_cast<const u32*>(address(token))) : kOutside;
-    } else {
-      return extent_.contains(token) ? __ldg(static_cast<const u16*>(address(token)))
-                                     : kOutside >> 16;
-    }
-  }
+  u32 element(u32 token) const { return element(extent_.contains(token), token, 0); }
 
   float at(u32 token) const { return unpack<kType>(element(token), 0); }
 
@@ -126,12 +120,9 @@ class Reader {
     return share;
   }
 
-  /// Starts a tile on its way from memory, without holding registers for it.
-  void prefetch_tile(u32 tile) const {
-    constexpr u32 kLineTokens = 128 / size_of(kType);
-    const u32 offset = warp::lane() * kLineTokens;
-    const u32 token = tile * kTileTokens + offset;
-    if (offset < kTileTokens && extent_.contains(token)) ptx::prefetch_to_l2(address(token));
+  /// Starts a token's line on its way from memory, without holding registers for it.
+  void prefetch(u32 token) const {
+    if (extent_.contains(token)) ptx::prefetch_to_l2(address(token));
   }
 
   const void* address(u32 token) const { return base_ + token * size_of(kType); }
@@ -141,6 +132,14 @@ class Reader {
 
  private:
   static constexpr u32 kOutside = Extent::kOutside;
+
+  u32 element(bool contained, u32 first, u32 i) const {
+    if constexpr (kType == Dtype::f32) {
+      return contained ? __ldg(static_cast<const u32*>(address(first)) + i) : kOutside;
+    } else {
+      return contained ? __ldg(static_cast<const u16*>(address(first)) + i) : kOutside >> 16;
+    }
+  }
 
   template <class Piece>
   Piece by_vectors(u32 first) const {
@@ -161,13 +160,11 @@ class Reader {
 
   template <class Piece>
   Piece by_elements(u32 first) const {
+    const auto own = [&](u32 i) { return element(extent_.contains(first, i), first, i); };
     Piece piece;
 #pragma unroll
-    for (u32 i = 0; i < Piece::kWords; ++i) {
-      const u32 token = first + i * Piece::kInWord;
-      piece.words[i] =
-          Piece::kInWord == 1 ? element(token) : element(token) | element(token + 1) << 16;
-    }
+    for (u32 i = 0; i < Piece::kWords; ++i)
+      piece.words[i] = Piece::kInWord == 1 ? own(i) : __byte_perm(own(2 * i), own(2 * i + 1), 0x5410);
     return piece;
   }
 

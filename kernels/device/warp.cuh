@@ -47,12 +47,12 @@ T inclusive_sum(T x) {
 }
 
 /// The first i in [low, high] with holds(i), which is false, then true, and taken as true at
-/// `high`. Each step tries 32 points at once.
+/// `high`. Each step tries 32 points at once, an odd stride apart so as to use every bank.
 template <class Predicate>
 u32 search(u32 low, u32 high, Predicate holds) {
 #pragma unroll 1
   while (low < high) {
-    const u32 step = (high - low) / kLanes + 1;
+    const u32 step = ((high - low) / kLanes + 1) | 1;
     const u32 offset = lane() * step + (step - 1);
     const u32 first = __ffs(__ballot_sync(kAll, offset >= high - low || holds(low + offset))) - 1;
     low += first * step;

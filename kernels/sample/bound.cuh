@@ -69,12 +69,12 @@ inline float most_listed_mass(Weigher weigher, float lowest) {
 /// above `low`. Needs `class_bins` cleared and `bound` set to all ones.
 inline float floor_by_fine_classes(const Scan& scan, Weigher weigher, float low, Limit limit) {
   constexpr u32 kCoarseShift = 20;  // A block's classes then weigh less than 2^32.
-  const float width = depth_of(low, scan.top) * (1.0F / kThreads);
+  const float width = depth_of(low, scan.top) * (1.0F / kClassBins);
   const float scale = __fdividef(1, width);
 #pragma unroll
   for (const float top : scan.fine_class_top) {
     const u32 bin = __float2uint_rz(depth_of(top, scan.top) * scale);
-    if (top < low || bin >= kThreads) continue;
+    if (top < low || bin >= kClassBins) continue;
     atomicAdd(&shared().class_bins[bin].count, 1U);
     if (limit.mass == kAnyMass) continue;
     atomicAdd(&shared().class_bins[bin].coarse_mass,
@@ -83,15 +83,18 @@ inline float floor_by_fine_classes(const Scan& scan, Weigher weigher, float low,
   }
   cluster::sync();
   Tally own{0, 0};
-#pragma unroll 4
-  for (u32 from = 0; from < cluster::size(); ++from) {
-    const ClassBin bin = cluster::peer(shared().class_bins[threadIdx.x], from);
+#pragma unroll
+  for (u32 i = 0; i < kMaxBlocksPerRow; ++i) {
+    // Each block starts with another, or all would queue at one.
+    const ClassBin bin = threadIdx.x < kClassBins && i < cluster::size()
+                             ? cluster::peer(shared().class_bins[threadIdx.x], i ^ cluster::rank())
+                             : ClassBin{0, 0};
     own = own + Tally{bin.count, u64{bin.coarse_mass} << kCoarseShift};
   }
   const Tally before = block::scan(own).before;
   if (!before.reaches(limit) && (before + own).reaches(limit)) shared().bound = threadIdx.x;
   __syncthreads();
-  return shared().bound < kThreads ? at_depth((shared().bound + 1.01F) * width, scan.top)
+  return shared().bound < kClassBins ? at_depth((shared().bound + 1.01F) * width, scan.top)
                                    : -kLargestFloat;
 }
 
@@ -123,11 +126,12 @@ inline Bound bound_for(Limit limit, const Scan& scan, Rate rate, u64 row_mass) {
       detail::most_listed_mass({rate, scan.top}, lowest) < static_cast<float>(limit.mass)) {
     return {floor, floor, true};
   }
-  const float low = fmaxf(floor, at_depth(3 * depth_of(lowest, scan.top), scan.top));
+  const float low = fmaxf(floor, at_depth(2 * depth_of(lowest, scan.top), scan.top));
   const float found = raised(
       floor, detail::floor_by_fine_classes(scan, {rate, scan.top}, low,
                                            {counted ? limit.count : kHopedCount, limit.mass}));
-  return {counted ? found : floor, found};
+  if (counted) return {found, found};
+  return {floor, found, limit.mass == kAnyMass && found > floor};
 }
 
 }  // namespace srt

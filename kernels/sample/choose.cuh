@@ -22,42 +22,64 @@ inline void keep(Kept kept, u32 listed = 0) {
   }
 }
 
-template <class Ranking>
-u32 cut_and_draw(Ranking ranking, const Filters& filters, u32 listed) {
-  Cut cut(shared().request, filters, Config::kAllTies);
+/// Ranks the gathered head of a row, and then the row itself once a prefix runs past the head.
+class LongRanking {
+ public:
+  /// With a size above kCandidates there is no head.
+  LongRanking(Row row, float top, Bound bound, u32 size)
+      : list_(size, {bound.hoped, top}, top), row_(row, top, bound.expected), top_(top),
+        listed_(size <= kCandidates ? size : 0) {}
+
+  u32 listed() const { return listed_; }
+
+  Prefix prefix(Limit limit, Rate rate, u64 next) {
+#pragma unroll 1
+    for (;; listed_ = 0) {
+      Tally before{0, 0};
+      if (listed_ == 0) {
+        const Lead lead = row_.narrow(limit, rate, next);
+        if (lead.count == 0) return lead.passed;
+        before = {lead.passed.count, lead.passed.mass};
+        list_ = ListRanking(row_.candidates(), lead.values, top_, lead.count);
+      }
+      const Prefix rest = list_.prefix(remainder(limit, before), rate);
+      if (rest.end != End::unknown) return after(before, rest);
+    }
+  }
+
+ private:
+  ListRanking list_;
+  RowRanking row_;
+  float top_;
+  u32 listed_;
+};
+
+/// One loop asks every question, so that the kernel holds one copy of the ranking's code.
+inline u32 draw_from_long(LongRanking ranking) {
+  Cut cut(shared().request, shared().filters, Config::kAllTies);
 #pragma unroll 1
   while (true) {
-    const Limit question = cut.settled() ? cut.draw(shared().random.low) : cut.question();
-    const Prefix prefix = ranking.prefix(question, cut.rate());
-    if (prefix.end == End::unknown) return kUnknownToken;
+    const u64 random = draws() ? shared().random.low : 0;
+    const Prefix prefix = ranking.prefix(cut.settled() ? cut.draw(random) : cut.question(),
+                                         cut.rate(), cut.settled() ? 0 : random);
     if (cut.settled()) return index_of(prefix.last);
     cut.answer(prefix);
-    if (cut.settled()) keep(cut.kept(), listed);
+    if (cut.settled()) keep(cut.kept(), ranking.listed());
     if (cut.settled() && !draws()) return 0;
   }
 }
 
-inline u32 draw_from_candidates(u32 size, ValueRange values, const Filters& filters) {
-  if (size > kCandidates) return kUnknownToken;
-  if (size > kShortList) return cut_and_draw(ListRanking(size, values, values.high), filters, size);
-  ShortRanking::sort(size);
-  if (warp::index() == 0) {
-    const u32 token = cut_and_draw(ShortRanking(size, values.high, values.low), filters, size);
-    if (warp::lane() == 0) shared().token = token;
-  }
-  __syncthreads();
-  return shared().token;
-}
-
-/// A ranking from the lowest floor holds every token, so this ends by the second round.
-/// Kept out of line so that its registers cause no spills on the usual path.
-__noinline__ inline u32 draw_from_row(Row row, float top, float floor, Filters filters) {
+/// For one warp. kUnknownToken if the cut runs past the candidates.
+inline u32 draw_from_short(ShortRanking ranking, u32 size) {
+  Cut cut(shared().request, shared().filters, Config::kAllTies);
 #pragma unroll 1
-  while (true) {
-    const u32 token = cut_and_draw(RowRanking(row, top, floor), filters, 0);
-    if (token != kUnknownToken) return token;
-    floor = -kLargestFloat;
-  }
+  do {
+    const Prefix prefix = ranking.prefix(cut.question(), cut.rate());
+    if (prefix.end == End::unknown) return kUnknownToken;
+    cut.answer(prefix);
+  } while (!cut.settled());
+  keep(cut.kept(), size);
+  return draws() ? ranking.token_at(cut.draw(shared().random.low).mass) : 0;
 }
 
 inline u32 find_token(Row row, const Scan& scan) {
@@ -68,7 +90,8 @@ inline u32 find_token(Row row, const Scan& scan) {
   }
   if (request.greedy) {
     const u32 token = first_token(row, scan.top);
-    keep(Kept::only(scan.top, token));
+    if (kKeepsCut && threadIdx.x == 0) shared().candidates[0] = key_of(scan.top, token);
+    keep(Kept::only(scan.top, token), 1);
     return token;
   }
 
@@ -82,41 +105,51 @@ inline u32 find_token(Row row, const Scan& scan) {
 
   const u64 mass = by_tiles ? row_mass(shared().tiles, weigher) : 0;
   const Filters filters = filters_of(request, Config::kOrder, Config::kInput, scan.top, mass);
+  if (threadIdx.x == 0) shared().filters = filters;  // They would take nine registers.
   const Bound bound = bound_for(filters.widest(), scan, weigher.rate, mass);
-  if (!bound.hopeless) {
-    const u32 size = gather_head(row, bound.hoped);
-    const u32 token = draw_from_candidates(size, {bound.hoped, scan.top}, filters);
-    if (token != kUnknownToken) return token;
+  u32 size = kAnyCount;
+  if (warp::uniform(bound.hopeless)) {
+    __syncthreads();
+  } else {
+    size = gather_head(row, bound.hoped);
   }
-  return draw_from_row(row, scan.top, bound.expected, filters);
+  if (size <= kShortList) {
+    ShortRanking::sort(size);
+    if (warp::index() == 0) {
+      const u32 token = draw_from_short(ShortRanking(size, scan.top, bound.hoped), size);
+      if (warp::lane() == 0) shared().token = token;
+    }
+    __syncthreads();
+    if (shared().token != kUnknownToken) return shared().token;
+    size = kAnyCount;
+  }
+  return draw_from_long(LongRanking(row, scan.top, bound, size));
+}
+
+/// Starts the first lines of each list on their way from memory, from the later half of the block.
+inline void prefetch_lists(const PreparationParams& params, u32 index) {
+  constexpr u32 kLines = kThreads / 8;
+  const u32 which = warp::index() * warp::kLanes / kLines;
+  const Table& table = which == 4   ? params.bias_ids
+                       : which == 5 ? params.bias_values
+                       : which == 6 ? params.prompt
+                                    : params.output;
+  const u32 byte = threadIdx.x % kLines * 128;
+  if (which >= 4 && byte / table.element_bytes() < table.width)
+    ptx::prefetch_to_l1(static_cast<const char*>(table.row(index)) + byte);
 }
 
 }  // namespace detail
 
-/// Starts what a row reads first on its way from memory.
-inline void prefetch(const PreparationParams& params, u32 index, Row row) {
-  if constexpr (kEdits) {
-    constexpr u32 kLines = kThreads / 4;
-    const u32 which = warp::index() * warp::kLanes / kLines;
-    const Table& table = which == 0   ? params.bias_ids
-                         : which == 1 ? params.bias_values
-                         : which == 2 ? params.prompt
-                                      : params.output;
-    const u32 byte = threadIdx.x % kLines * 128;
-    if (byte / table.element_bytes() < table.width)
-      ptx::prefetch_to_l1(static_cast<const char*>(table.row(index)) + byte);
-  }
-  row.prefetch(warp::index());
-  if (cluster::size() > 2) row.prefetch(warp::index() + kWarps);  // Few rows, so L2 has room.
-}
-
-/// Reads a row's parameters into shared memory, and clears what later steps count into. A single
-/// thread calls request(), and one of another warp preparation(), so the two run side by side.
+/// Reads the parameters of row `index` into shared memory, and clears what later steps count into. A
+/// single thread calls request(), and one of another warp preparation(), so the two run side by side.
+/// What needs no global memory is done before the wait for earlier kernels.
 template <class MakeRequest, class MakePreparation>
-void begin(MakeRequest request, MakePreparation preparation) {
+void begin(const PreparationParams& lists, u32 index, Row row, MakeRequest request, MakePreparation preparation) {
   Storage& s = shared();
-  s.class_bins[threadIdx.x] = {0, 0};
+  if (threadIdx.x < kClassBins) s.class_bins[threadIdx.x] = {0, 0};
   if (threadIdx.x < kClasses) s.own_class_top[threadIdx.x] = s.class_top[threadIdx.x] = 0;
+  if (threadIdx.x < kShortList) s.candidates[threadIdx.x] = 0;
   if (threadIdx.x == 0) s.request = request();
   if (threadIdx.x == 2 * warp::kLanes) {
     s.own_saw_nan = s.saw_nan = s.hot_count = s.own_candidates = s.bin_size = 0;
@@ -126,6 +159,11 @@ void begin(MakeRequest request, MakePreparation preparation) {
   if constexpr (kEdits) edits::clear();
   if constexpr (Config::kMask || kEdits) {
     if (threadIdx.x == 3 * warp::kLanes) s.preparation = preparation();
+  }
+  wait_for_earlier_kernels();
+  if constexpr (kEdits) detail::prefetch_lists(lists, index);
+  row.prefetch_first_tiles();
+  if constexpr (Config::kMask || kEdits) {
     __syncthreads();
     if (threadIdx.x == 0 && s.preparation.invalid) s.request = greedy_request(true);
     if (Config::kMask && s.preparation.mask != nullptr && threadIdx.x < kTiles) {
@@ -140,8 +178,8 @@ void begin(MakeRequest request, MakePreparation preparation) {
 }
 
 /// For row `index` of a batch.
-inline void begin(const DistributionParams& params, u32 index, SourceRow source) {
-  begin(
+inline void begin(const DistributionParams& params, u32 index, SourceRow source, Row row) {
+  begin(params.preparation, index, row,
       [&] {
         return source.invalid ? greedy_request(true)
                               : request_of(params, index, Config::kOrder, kVocab);

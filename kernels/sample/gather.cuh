@@ -10,24 +10,27 @@ struct ValueRange {
   float low;
   float high;
 
-  bool holds(float value) const { return value >= low && value <= high; }
+  bool holds(float value) const { return (value >= low) & (value <= high); }
 };
 
 namespace detail {
 
-/// Appends the octet's tokens that lie in `range`. False once the list has overflowed.
-inline bool append(Row row, const Row::Octet& octet, u32 first, ValueRange range) {
+/// Appends the octet's tokens whose values are wanted. False once the list has overflowed.
+template <class Wanted>
+bool append(Row row, const Row::Octet& octet, u32 first, Wanted wanted) {
   u32 matches = 0;
 #pragma unroll
-  for (u32 i = 0; i < Octet::kTokens; ++i) matches |= range.holds(octet[i]) ? 1U << i : 0;
+  for (u32 i = 0; i < Octet::kTokens; ++i) matches |= wanted(octet[i]) ? 1U << i : 0;
   if (matches == 0) return true;
   u32 slot = atomicAdd(&shared().own_candidates, __popc(matches));
   if (slot + __popc(matches) > kCandidates) return false;
 #pragma unroll 1
   do {  // A value that needs no preparing is quicker to read again, from L1.
     const u32 token = first + __ffs(matches) - 1;
-    shared().candidates[slot++] =
+    const Key key =
         key_of(Row::kConverted ? octet.selected(matches & -matches) : row.at(token), token);
+    if (slot < warp::kLanes) shared().first_candidates[slot] = key;
+    shared().candidates[slot++] = key;
     matches &= matches - 1;
   } while (matches != 0);
   return true;
@@ -56,7 +59,7 @@ inline void append_hot_groups(Row row, float floor, u32 first_tile, u32 end_tile
     for (u32 i = 0; i < kInFlight; ++i) {
       if (base + i * kThreads >= octets) break;
       if (kEdits && firsts[i] / kTileTokens - first_tile >= end_tile - first_tile) continue;
-      fits = append(row, Row::values(loaded[i], firsts[i]), firsts[i], {floor, infinity()});
+      fits = append(row, Row::values(loaded[i], firsts[i]), firsts[i], [&](float x) { return x >= floor; });
     }
   }
 }
@@ -71,6 +74,7 @@ inline u32 merge_candidates() {
   const u32 first = (warp::index() >> cluster::shift()) * warp::kLanes + lane;
   const Key* source = &cluster::peer(shared().candidates[0], from);
   const u32 any_count = cluster::peer(shared().own_candidates, lane & (cluster::size() - 1));
+  const Key early = first == lane ? cluster::peer(shared().first_candidates[lane], from) : 0;
   const u32 count = lane < cluster::size() ? any_count : 0;
   const u32 total = warp::sum(count);
   if (total <= kCandidates && from != cluster::rank()) {
@@ -78,8 +82,9 @@ inline u32 merge_candidates() {
     Key* target =
         shared().candidates + warp::sum(lane < from || lane == cluster::rank() ? count : 0);
     const u32 step = kThreads >> cluster::shift();
+    if (first == lane && lane < size) target[lane] = early;
 #pragma unroll 1
-    for (u32 i = first; i < size; i += 3 * step) {  // Three remote reads in flight.
+    for (u32 i = warp::kLanes + first; i < size; i += 3 * step) {  // Three remote reads in flight.
       const Key keys[] = {source[i], source[min(i + step, size - 1)],
                           source[min(i + 2 * step, size - 1)]};
 #pragma unroll
@@ -117,13 +122,13 @@ inline u32 gather_head(Row row, float floor) {
   return detail::merge_candidates();
 }
 
-/// Gathers the tokens in `range`, which the caller knows to fit, by reading the whole row.
-inline u32 gather_range(Row row, ValueRange range) {
+/// Gathers the tokens in two ranges, which the caller knows to fit, by reading the whole row.
+inline u32 gather_ranges(Row row, ValueRange one, ValueRange other) {
   cluster::sync();  // No block still reads the previous list.
   if (threadIdx.x == 0) shared().own_candidates = 0;
   __syncthreads();
-  row.for_each_octet([&](u32 /*slot*/, u32 first, const Row::Octet& octet) {
-    detail::append(row, octet, first, range);
+  row.for_each_octet(Direction::forwards, [&](u32 first, const Row::Octet& octet) {
+    detail::append(row, octet, first, [&](float x) { return one.holds(x) | other.holds(x); });
   });
   return detail::merge_candidates();
 }

@@ -8,13 +8,13 @@ namespace srt {
 
 struct Bin {
   u32 index;
-  u32 count;
   Tally before;
+  Tally own;
 };
 
-/// Used in this order, by the whole block: clear, add, perhaps merge, accumulate, then total and
-/// find.
-template <u32 kBins>
+/// Used in this order: clear, add, accumulate, then total and find. By the whole block, or with
+/// kOfCluster by the whole cluster, whose bins are summed.
+template <u32 kBins, bool kOfCluster>
 class Histogram {
   static_assert(kBins % kThreads == 0);
 
@@ -35,40 +35,26 @@ class Histogram {
     atomicAdd(&bins_.mass_high[bin], high);
   }
 
-  /// Adds up the bins of all the cluster's blocks. Each sums one slice, and then copies the others.
-  void merge() {
-    if (cluster::size() == 1) return;
-    const u32 slice_bits = __ffs(kBins) - __ffs(cluster::size());
-    cluster::sync();
-#pragma unroll 1
-    for (u32 i = threadIdx.x; i >> slice_bits == 0; i += kThreads) {
-      const u32 bin = (cluster::rank() << slice_bits) + i;
-      Tally sum{0, 0};
-#pragma unroll 2
-      for (u32 from = 0; from < cluster::size(); ++from)
-        sum = sum + load(cluster::peer(bins_, from), bin);
-      store(bin, sum);
-    }
-    cluster::sync();
-#pragma unroll 2
-    for (u32 bin = threadIdx.x; bin < kBins; bin += kThreads) {
-      const u32 owner = bin >> slice_bits;
-      if (owner != cluster::rank()) store(bin, load(cluster::peer(bins_, owner), bin));
-    }
-    cluster::sync();  // Every block has copied this one's slice before it is overwritten.
-  }
+  /// Adding to this bin changes no result, and costs less than a branch.
+  static u32 discarded() { return kBins + warp::lane(); }
 
   /// Turns the bins into running sums.
   void accumulate() {
-    constexpr u32 kEach = kBins / kThreads;
     const u32 first = threadIdx.x * kEach;
-    __syncthreads();
+    const bool merged = kOfCluster && cluster::size() > 1;
+    if (merged) {
+      sum_own_slice();
+    } else {
+      __syncthreads();
+    }
+    const Bins<kBins>& source = merged ? cluster::peer(bins_, first >> slice_bits()) : bins_;
     Tally own[kEach];
 #pragma unroll
-    for (u32 i = 0; i < kEach; ++i) own[i] = load(bins_, first + i);
+    for (u32 i = 0; i < kEach; ++i) own[i] = load(source, first + i);
 #pragma unroll
     for (u32 i = 1; i < kEach; ++i) own[i] = own[i] + own[i - 1];
     const Tally before = block::scan(own[kEach - 1]).before;
+    if (merged) cluster::sync();  // Every block has read this one's slice.
 #pragma unroll
     for (u32 i = 0; i < kEach; ++i) store(first + i, before + own[i]);
     __syncthreads();
@@ -81,10 +67,30 @@ class Histogram {
     const u32 bin =
         warp::search(0, kBins - 1, [&](u32 i) { return load(bins_, i).reaches(limit); });
     const Tally before = bin == 0 ? Tally{0, 0} : load(bins_, bin - 1);
-    return {bin, bins_.count[bin] - before.count, before};
+    return {bin, before, load(bins_, bin) - before};
   }
 
  private:
+  static constexpr u32 kEach = kBins / kThreads;
+
+  static u32 slice_bits() { return __ffs(kBins) - __ffs(cluster::size()); }
+
+  /// Each block adds the others' bins to its own, in one slice.
+  void sum_own_slice() {
+    const auto bin_of = [](u32 item) { return cluster::rank() << slice_bits() | (item & ((1U << slice_bits()) - 1)); };
+    cluster::sync();
+    Tally others[kEach];
+#pragma unroll
+    for (u32 i = 0; i < kEach; ++i) {
+      const u32 item = i * kThreads + threadIdx.x;
+      const u32 away = item >> slice_bits();
+      others[i] = away == 0 ? Tally{0, 0} : load(cluster::peer(bins_, away ^ cluster::rank()), bin_of(item));
+    }
+#pragma unroll
+    for (u32 i = 0; i < kEach; ++i) add(bin_of(i * kThreads + threadIdx.x), others[i]);
+    cluster::sync();
+  }
+
   static Tally load(const Bins<kBins>& bins, u32 bin) {
     return {bins.count[bin], static_cast<u64>(bins.mass_high[bin]) << 32 | bins.mass_low[bin]};
   }
@@ -97,6 +103,9 @@ class Histogram {
 
   Bins<kBins>& bins_;
 };
+
+using ListHistogram = Histogram<kThreads, false>;
+using RowHistogram = Histogram<kRowBins, true>;
 
 /// Remembers which floor and temperature the first level of a histogram was built for.
 class BuiltFor {

@@ -30,7 +30,7 @@ struct KeyRange {
 namespace detail {
 
 inline void build_list_bins(u32 size, KeyRange range, Weigher weigher) {
-  Histogram histogram(shared().list_bins);
+  ListHistogram histogram(shared().list_bins);
   __syncthreads();  // No thread still reads the previous sums.
   histogram.clear();
 #pragma unroll 1
@@ -76,35 +76,36 @@ inline Prefix prefix_in_bin(u32 size, KeyRange range, u32 count, Weigher weigher
 /// Needs `bin_size` cleared, and leaves it so.
 class ListRanking {
  public:
-  /// The candidates are every token in `values`, and `top` is the row's largest value.
-  ListRanking(u32 size, ValueRange values, float top) : size_(size), values_(values), top_(top) {}
+  /// The candidates include every token in `values`, and `top` is the row's largest value. If those
+  /// tokens are known to reach the limit, `count` is their number.
+  ListRanking(u32 size, ValueRange values, float top, u32 count = kAnyCount)
+      : size_(size), count_(count), values_(values), top_(top) {}
 
   Prefix prefix(Limit limit, Rate rate) {
     const Weigher weigher{rate, top_};
     const float floor = fmaxf(limit.floor, values_.low);
     KeyRange range = KeyRange::of({floor, values_.high});
-    const Histogram histogram(shared().list_bins);
-    bool build = built_.change_to(floor, rate);
+    const ListHistogram histogram(shared().list_bins);
     Tally before{0, 0};
+    u32 count = count_;
 #pragma unroll 1
-    for (u32 level = 0;; ++level, build = true) {
-      if (build) detail::build_list_bins(size_, range, weigher);
+    for (u32 level = 0; count > kShortList; ++level) {
+      if (level != 0) built_.forget();
+      if (level != 0 || built_.change_to(floor, rate)) detail::build_list_bins(size_, range, weigher);
       if (level == 0 && !histogram.total().reaches(limit)) {
         return unreached(histogram.total(), limit, values_.low);
       }
       const Bin bin = histogram.find(remainder(limit, before));
       before = before + bin.before;
       range = range.bin(bin.index);
-      if (bin.count <= kShortList) {
-        return after(before, detail::prefix_in_bin(size_, range, bin.count, weigher,
-                                                   remainder(limit, before)));
-      }
-      built_.forget();
+      count = bin.own.count;
     }
+    return after(before, detail::prefix_in_bin(size_, range, count, weigher, remainder(limit, before)));
   }
 
  private:
   u32 size_;
+  u32 count_;
   ValueRange values_;
   float top_;
   BuiltFor built_;

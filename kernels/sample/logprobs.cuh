@@ -93,11 +93,10 @@ void stand(AnyRow row, const TileSummary* tiles, Boundary chosen, Leaders leader
       __ballot_sync(warp::kAll, cluster::tile_in(own_slot) < kTiles && matters(own_slot));
 #pragma unroll 1
   while ((ahead_of_use &= ahead_of_use - 1) != 0)
-    row.prefetch((__ffs(ahead_of_use) - 1) * kWarps + warp::index());
+    row.prefetch(cluster::tile_in((__ffs(ahead_of_use) - 1) * kWarps + warp::index()));
 
-  row.for_each_slot([&](u32 slot) {
+  row.for_each_slot([&](u32 slot, u32 tile) {
     if (!warp::uniform(matters(slot))) return;
-    const u32 tile = cluster::tile_in(slot);
     if constexpr (!AnyRow::kMasked && !AnyRow::kEdited) {
       if (warp::uniform(!may_lead(slot) && tile != chosen.index / kTileTokens)) {
         // The chosen token's equals are all before it, or all after.

@@ -6,6 +6,14 @@
 #include "sample/edits.cuh"
 
 namespace srt {
+
+/// A run is an octet for each thread.
+constexpr u32 kRunTokens = kRunTiles * kTileTokens;
+static_assert(kRunTokens == kThreads * Octet::kTokens);
+
+/// Passes over a row go each way in turn, so that one starts with what the last left in L2.
+enum class Direction { forwards, backwards };
+
 namespace cluster {
 
 /// The tile that this block keeps in `slot`. It grows with the slot.
@@ -13,12 +21,17 @@ inline u32 tile_in(u32 slot) {
   return (slot / kRunTiles * size() + rank()) * kRunTiles + slot % kRunTiles;
 }
 
+/// The tile that a warp takes after this one.
+inline u32 next_tile(u32 tile) { return tile + kWarps * size(); }
+
+inline bool owns(u32 token) { return (token / kRunTokens & (size() - 1)) == rank(); }
+
+inline u32 slot_of(u32 tile) { return (tile / kRunTiles >> shift()) * kRunTiles + tile % kRunTiles; }
+
 /// The element for `tile` of an array that each block indexes by its own slots.
 template <class T>
 const T& of_tile(const T* slots, u32 tile) {
-  const u32 run = tile / kRunTiles;
-  const u32 turn = run >> shift();
-  return peer(slots[turn * kRunTiles + tile % kRunTiles], run & (size() - 1));
+  return peer(slots[slot_of(tile)], tile / kRunTiles & (size() - 1));
 }
 
 }  // namespace cluster
@@ -29,6 +42,7 @@ struct Vocabulary {
   static constexpr u32 kOutside = kValues == Values::probs ? 0 : minus_infinity_word(kType);
 
   static bool contains(u32 token) { return token < kVocab; }
+  static bool contains(u32 first, u32 i) { return first < (kVocab + 7 - i) / 8 * 8; }
   static bool has_piece(u32 first) { return first < kVocab; }
   static bool has_vectors(const char* base, u32 /*first*/, u32 end) {
     return reinterpret_cast<u64>(base) % 16 == 0 && (kVocab % 8 == 0 || end <= kVocab);
@@ -138,26 +152,48 @@ class BasicRow {
   }
 
   void prefetch_token(u32 token) const { ptx::prefetch_to_l1(reader_.address(token)); }
-  void prefetch(u32 slot) const { reader_.prefetch_tile(cluster::tile_in(slot)); }
 
-  /// Calls visit(slot) in every lane of a warp, for each of this block's tiles while it is covered.
+  /// For a warp.
+  void prefetch(u32 tile) const {
+    const u32 offset = warp::lane() * kLineTokens;
+    if (offset < kTileTokens) reader_.prefetch(tile * kTileTokens + offset);
+  }
+
+  /// A tile for each warp, or two where the rows are few and L2 has room. It is left to the later
+  /// half of the block, since the first reads the parameters.
+  void prefetch_first_tiles() const {
+    constexpr u32 kHalf = kThreads / 2;
+    constexpr u32 kEach = kWarps * kTileTokens / kLineTokens / kHalf;
+    if (threadIdx.x < kHalf) return;
+    const u32 offset = threadIdx.x % kHalf * kLineTokens;
+    const u32 first = cluster::tile_in(offset / kTileTokens) * kTileTokens + offset % kTileTokens;
+#pragma unroll
+    for (u32 i = 0; i < 2 * kEach; ++i) {
+      if (i < kEach || cluster::size() > 2)
+        reader_.prefetch(first + i * kHalf * kLineTokens * cluster::size());
+    }
+  }
+
+  /// Calls visit(slot, tile) in every lane of a warp, for each of this block's tiles while it is
+  /// covered.
   template <class Visit>
   void for_each_slot(Visit visit) const {
     u32 slot = warp::index();
+    u32 tile = cluster::tile_in(slot);
     u32 end = 0;
 #pragma unroll 1
     do {
       end = cover(end);
 #pragma unroll 1
-      for (; cluster::tile_in(slot) < end; slot += kWarps) visit(slot);
+      for (; tile < end; slot += kWarps, tile = cluster::next_tile(tile)) visit(slot, tile);
     } while (end < kTiles);
   }
 
   /// Loads a tile of a pass over them all.
-  Loaded<Share<Stored>> stream(u32 slot) const {
-    const auto loaded = load_tile(cluster::tile_in(slot));
+  Loaded<Share<Stored>> stream(u32 tile) const {
+    const auto loaded = load_tile(tile);
     // On an H100 this gains 5% on 16-bit rows. An f32 tile has enough bytes in flight without it.
-    if constexpr (size_of(kType) == 2) prefetch(slot + kWarps);
+    if constexpr (size_of(kType) == 2) prefetch(cluster::next_tile(tile));
     return loaded;
   }
 
@@ -174,16 +210,36 @@ class BasicRow {
     }
   }
 
-  /// Calls visit(slot, first, octet) for all of this block's tokens.
+  /// Calls visit(first, octet) for all of this block's tokens, in every lane of a warp. It goes by
+  /// runs, which spread the work more evenly than tiles. Windows of edits only move forwards.
   template <class Visit>
-  void for_each_octet(Visit visit) const {
-    for_each_slot([&](u32 slot) {
-      for_each_octet_of(cluster::tile_in(slot), stream(slot),
-                        [&](u32 first, const Octet& octet) { visit(slot, first, octet); });
-    });
+  void for_each_octet(Direction direction, Visit visit) const {
+    constexpr u32 kRunsAhead = 8 / size_of(kType);
+    u32 step = cluster::size() * kRunTokens;
+    u32 start = cluster::rank() * kRunTokens + warp::index() * warp::kLanes * Stored::kTokens;
+    if (direction == Direction::backwards && !kEdited) {
+      start += (kTiles * kTileTokens - 1 - start) & -step;  // With no run, it stays out of range.
+      step = -step;
+    }
+    const u32 own = warp::lane() * Stored::kTokens;
+    Loaded<Stored> next = load_octet(start + own);
+    u32 end = 0;
+#pragma unroll 1
+    do {
+      end = cover(end);
+#pragma unroll 1
+      for (; start < end * kTileTokens; start += step) {
+        const Loaded<Stored> loaded = next;
+        next = load_octet(start + own + step);
+        reader_.prefetch(start + own + kRunsAhead * step);
+        visit(start + own, values(loaded, start + own));
+      }
+    } while (end < kTiles);
   }
 
  private:
+  static constexpr u32 kLineTokens = 128 / size_of(kType);
+
   static float convert(float x) { return kValues == Values::probs ? value_of_probability(x) : x; }
 
   /// A bit for each token from this one to the next multiple of 32.

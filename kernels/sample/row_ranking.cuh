@@ -1,4 +1,4 @@
-// Ranks a row whose cut keeps more tokens than the list holds, by reading it again: a histogram
+// For a row whose cut keeps more tokens than the list holds, and which is read again: a histogram
 // of values finds the bin with the answer, and only that bin is gathered. For the whole cluster.
 #pragma once
 
@@ -21,14 +21,10 @@ class ValueBins {
     return min(__float2uint_rz(depth_of(value, range_.high) * boost_ * scale_), kRowBins - 1);
   }
 
-  /// Exactly the values of a bin that is not empty.
-  ValueRange bin(u32 index) const {
-    const u32 low = ordinal_of(range_.low);
-    const u32 high = ordinal_of(range_.high);
-    const auto first_before = [&](u32 end) {
-      return warp::search(low, high + 1, [&](u32 i) { return bin_of(value_of_ordinal(i)) < end; });
-    };
-    return {value_of_ordinal(first_before(index + 1)), value_of_ordinal(first_before(index) - 1)};
+  /// The ordinal of the least value that lies in a bin before `end`. For a warp.
+  u32 first_before(u32 end) const {
+    return warp::search(ordinal_of(range_.low), ordinal_of(range_.high) + 1,
+                        [&](u32 i) { return bin_of(value_of_ordinal(i)) < end; });
   }
 
  private:
@@ -40,7 +36,7 @@ class ValueBins {
 namespace detail {
 
 inline void build_row_bins(Row row, ValueBins bins, Weigher weigher) {
-  Histogram histogram(shared().row_bins);
+  RowHistogram histogram(shared().row_bins);
   __syncthreads();  // No thread still reads what this memory held.
   histogram.clear();
   // Octets that lie in one bin are added in runs, or equal and sorted rows would queue on an
@@ -48,7 +44,7 @@ inline void build_row_bins(Row row, ValueBins bins, Weigher weigher) {
   u32 run_bin = 0;
   Tally run{0, 0};
   const ValueRange range = bins.range();
-  row.for_each_octet([&](u32 /*slot*/, u32 /*first*/, const Row::Octet& octet) {
+  row.for_each_octet(Direction::backwards, [&](u32 /*first*/, const Row::Octet& octet) {
     const float top = octet.top();
     const float bottom = octet.bottom_or_nan();
     if (top < range.low || bottom > range.high) return;
@@ -70,13 +66,11 @@ inline void build_row_bins(Row row, ValueBins bins, Weigher weigher) {
     }
 #pragma unroll
     for (u32 i = 0; i < Octet::kTokens; ++i) {
-      const Tally tally{1, weigher.weight(octet[i])};
       const u32 own_bin = bins.bin_of(octet[i]);
-      if (range.holds(octet[i])) histogram.add(own_bin, tally);
+      histogram.add(range.holds(octet[i]) ? own_bin : histogram.discarded(), {1, weigher.weight(octet[i])});
     }
   });
   histogram.add(run_bin, run);
-  histogram.merge();
   histogram.accumulate();
 }
 
@@ -87,19 +81,20 @@ inline ValueRange tighten(Row row, ValueRange range) {
     shared().lowest_seen = ~0U;
     shared().highest_seen = 0;
   }
+#pragma unroll 1
+  for (u32 slot = threadIdx.x; slot < kTiles; slot += kThreads) shared().tile_ties[slot] = 0;
   __syncthreads();
   ValueRange seen{infinity(), -infinity()};
-  u32 count = 0;
-  row.for_each_octet([&](u32 slot, u32 first, const Row::Octet& octet) {
-    if (first == TileShare::first_token(first / kTileTokens, 0)) count = 0;
+  row.for_each_octet(Direction::forwards, [&](u32 first, const Row::Octet& octet) {
+    u32 count = 0;
 #pragma unroll
     for (u32 i = 0; i < Octet::kTokens; ++i) {
       if (!range.holds(octet[i])) continue;
       seen = {fminf(seen.low, octet[i]), fmaxf(seen.high, octet[i])};
       ++count;
     }
-    const u32 so_far = warp::sum(count);
-    if (warp::lane() == 0) shared().tile_ties[slot] = so_far;
+    count = warp::sum(count);
+    if (warp::lane() == 0) atomicAdd(&shared().tile_ties[cluster::slot_of(first / kTileTokens)], count);
   });
   const u32 low = warp::min(ordinal_of(seen.low));
   const u32 high = warp::max(ordinal_of(seen.high));
@@ -113,7 +108,7 @@ inline ValueRange tighten(Row row, ValueRange range) {
           value_of_ordinal(warp::max(cluster::peer(shared().highest_seen, from)))};
 }
 
-/// Answers among tokens that all hold `value`, which `tighten` has just counted.
+/// Answers among tokens that all hold `value`, which `tighten` has counted.
 inline Prefix prefix_in_ties(Row row, float value, Weigher weigher, Limit limit) {
   const u64 weight = weigher.weight(value);
   const u64 by_mass = weight == 0 ? kAnyMass : (limit.mass - 1) / weight + 1;
@@ -130,48 +125,93 @@ inline Prefix prefix_in_ties(Row row, float value, Weigher weigher, Limit limit)
 
 }  // namespace detail
 
+/// Where the answer to a question lies.
+struct Lead {
+  Prefix passed;  ///< The tokens ahead of `values`; or with a count of 0, the answer itself.
+  ValueRange values;
+  u32 count;  ///< Of the tokens in `values`, which are among the candidates.
+};
+
 class RowRanking {
  public:
-  /// Ranks the tokens from `floor` up to `top`, the row's largest value.
+  /// Ranks the tokens from `floor` up to `top`, the row's largest value, and the rest if need be.
   RowRanking(Row row, float top, float floor) : row_(row), top_(top), floor_(floor) {}
 
-  Prefix prefix(Limit limit, Rate rate) {
+  u32 candidates() const { return candidates_; }
+
+  /// The next question is likely to be point_in(this answer's mass, `next`), unless that is 0. Its
+  /// bin is then gathered in the same pass.
+  Lead narrow(Limit limit, Rate rate, u64 next) {
     const Weigher weigher{rate, top_};
-    const float floor = fmaxf(limit.floor, floor_);
-    const float weighty_span = 41 / rate.scale / rate.shrink;  // Weights are zero beyond it.
-    ValueBins bins({floor, top_}, fminf(depth_of(floor, top_), weighty_span));
-    const Histogram histogram(shared().row_bins);
-    bool build = built_.change_to(floor, rate);
+    const RowHistogram histogram(shared().row_bins);
+    ValueRange range{};
     Tally before{0, 0};
+    bool whole = true;
 #pragma unroll 1
-    for (u32 level = 0;; ++level, build = true) {
-      if (build) detail::build_row_bins(row_, bins, weigher);
-      if (level == 0 && !histogram.total().reaches(limit)) {
-        return unreached(histogram.total(), limit, floor_);
+    while (true) {
+      if (whole) range = {fmaxf(limit.floor, floor_), top_};
+      const float weighty_span = whole ? 41 / rate.scale / rate.shrink : infinity();  // Weights are zero beyond it.
+      const ValueBins bins(range, fminf(depth_of(range.low, range.high), weighty_span));
+      if (!whole || built_.change_to(range.low, rate)) {
+        detail::build_row_bins(row_, bins, weigher);
+        held_[0].bin = held_[1].bin = kNoBin;
+      }
+      if (whole && !histogram.total().reaches(limit)) {
+        const Prefix all = unreached(histogram.total(), limit, floor_);
+        if (all.end != End::unknown) return {all, {}, 0};
+        floor_ = -kLargestFloat;
+        continue;
       }
       const Bin bin = histogram.find(remainder(limit, before));
       before = before + bin.before;
-      ValueRange range = bins.bin(bin.index);
-      if (bin.count <= kCandidates) {
-        ListRanking list(gather_range(row_, range), range, top_);
-        return after(before, list.prefix(remainder(limit, before), rate));
+      if (bin.index != held_[0].bin && bin.index != held_[1].bin) {
+        const u64 mass = lesser(limit.mass, bin.before.mass + bin.own.mass);
+        hold(bins, bin, whole && next != 0 ? histogram.find({kAnyCount, point_in(mass, next)}) : bin);
       }
-      range = detail::tighten(row_, range);
+      range = bin.index == held_[0].bin ? held_[0].values : held_[1].values;
+      if (bin.own.count <= kCandidates)
+        return {{End::reached, before.count, before.mass, 0}, range, bin.own.count};
       if (range.low == range.high) {
-        return after(before,
-                     detail::prefix_in_ties(row_, range.low, weigher, remainder(limit, before)));
+        return {after(before, detail::prefix_in_ties(row_, range.low, weigher, remainder(limit, before))), {}, 0};
       }
-      bins = ValueBins(
-          range, depth_of(range.low, range.high));  // Its ends part, so each level holds fewer.
+      whole = false;  // The ends of the range part, so each level holds fewer.
       built_.forget();
     }
   }
 
  private:
+  static constexpr u32 kNoBin = ~0U;
+
+  /// A bin whose tokens are among the candidates, or if they are too many, counted by `tighten`.
+  struct Held {
+    u32 bin = kNoBin;
+    ValueRange values{};
+  };
+
+  /// Takes `also` too if both fit.
+  void hold(ValueBins bins, Bin bin, Bin also) {
+    const u32 other = bin.own.count + also.own.count <= kCandidates ? also.index : bin.index;
+    u32* edges = shared().bin_edges;
+    if (const u32 i = warp::index(); i < 4) {
+      const u32 edge = bins.first_before((i < 2 ? bin.index : other) + 1 - i % 2) - i % 2;
+      if (warp::lane() == 0) edges[i] = edge;
+    }
+    __syncthreads();
+    held_[0] = {bin.index, {value_of_ordinal(edges[0]), value_of_ordinal(edges[1])}};
+    held_[1] = {other, {value_of_ordinal(edges[2]), value_of_ordinal(edges[3])}};
+    if (bin.own.count <= kCandidates) {
+      candidates_ = gather_ranges(row_, held_[0].values, held_[1].values);
+    } else {
+      held_[0].values = detail::tighten(row_, held_[0].values);
+    }
+  }
+
   Row row_;
   float top_;
   float floor_;
   BuiltFor built_;
+  Held held_[2];
+  u32 candidates_ = 0;
 };
 
 }  // namespace srt

@@ -7,8 +7,7 @@
 namespace srt {
 
 /// For a later pass that skips the tiles with no kept token.
-constexpr bool kKeepsTileTops =
-    Config::kOp == Op::filter || Config::kLogprobs == Logprobs::processed || kRejection;
+constexpr bool kKeepsTileTops = Config::kLogprobs == Logprobs::processed || kRejection;
 
 struct Scan {
   float top;  ///< The row's largest value that is not NaN, or -inf.
@@ -90,18 +89,18 @@ inline float merge_classes() {
 
 }  // namespace detail
 
-/// Needs the class maxima and the NaN flags cleared. A warp calls also(slot) after each tile.
+/// Needs the class maxima and the NaN flags cleared. A warp calls also(slot, tile) after each tile.
 template <class Also>
 Scan scan_row(Row row, Also also) {
   const bool summarize_tiles = shared().request.needs_row_mass(Config::kOrder);
   const Rate rate = shared().request.nucleus_rate;
   Scan scan{0, {-infinity(), -infinity(), -infinity(), -infinity()}};
   u32 nan_trap = 0;
-  row.for_each_slot([&](u32 slot) {
-    auto loaded = row.stream(slot);
+  row.for_each_slot([&](u32 slot, u32 tile) {
+    auto loaded = row.stream(tile);
     if constexpr (Config::kLogprobs == Logprobs::raw)
       summarize_second<Config::kInput>(slot, loaded.stored);
-    const u32 first = Row::word_start(cluster::tile_in(slot));
+    const u32 first = Row::word_start(tile);
     const u32 touched = kEdits ? edits::touched_from(first) : 0;
     float tops[TileShare::kPieces];
 #pragma unroll
@@ -125,10 +124,10 @@ Scan scan_row(Row row, Also also) {
     if (summarize_tiles || kKeepsTileTops) {
       TileSummary summary{warp_top(lane_top), 0};
       if (summarize_tiles)
-        summary = summarize(row, cluster::tile_in(slot), loaded.stored, {rate, summary.top});
+        summary = summarize(row, tile, loaded.stored, {rate, summary.top});
       if (warp::lane() == 0) shared().tiles[slot] = summary;
     }
-    also(slot);
+    also(slot, tile);
   });
 
   const float* fine = scan.fine_class_top;

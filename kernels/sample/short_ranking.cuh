@@ -7,18 +7,20 @@ namespace srt {
 
 class ShortRanking {
  public:
-  /// For the whole block, after a barrier that published the candidates.
+  /// For the whole block, after a barrier that published the candidates. Zeros follow them.
   static void sort(u32 size) {
     const Key* keys = shared().candidates;
     const u32 entry = threadIdx.x / 4;
     if (warp::index() * (warp::kLanes / 4) < size) {
-      const Key mine = entry < size ? keys[entry] : 0;
+      const Key mine = keys[entry];
       u32 above = 0;
 #pragma unroll 1
-      for (u32 base = threadIdx.x % 4; base < size; base += 32) {
+      for (u32 base = 0; base < size; base += 32) {
 #pragma unroll
-        for (u32 i = base; i < base + 32; i += 4)
-          above += block::is_above(i < size ? keys[i] : 0, mine);
+        for (u32 i = 0; i < 32; i += 8) {
+          const ulonglong2 two = *reinterpret_cast<const ulonglong2*>(keys + base + i + threadIdx.x % 4 * 2);
+          above += block::is_above(two.x, mine) + block::is_above(two.y, mine);
+        }
       }
       const u32 rank = block::sum_of_four(above);
       if (entry < size && threadIdx.x % 4 == 0) shared().sorted.keys[rank] = mine;
@@ -45,6 +47,14 @@ class ShortRanking {
     const Tally tally{count, shared().sorted.running_mass[count - 1]};
     if (!tally.reaches(limit)) return unreached(tally, limit, floor_);
     return {End::reached, count, tally.mass, shared().sorted.keys[count - 1]};
+  }
+
+  /// The first token whose running mass, at the last prefix's rate, reaches `point`.
+  u32 token_at(u64 point) const {
+    u32 taken = 0;
+#pragma unroll
+    for (u32 i = 0; i < kEach; ++i) taken += before_[i] < point ? 1 : 0;
+    return index_of(shared().sorted.keys[warp::sum(taken) - 1]);
   }
 
  private:

@@ -33,6 +33,9 @@ constexpr u32 kShortList = kThreads / 4;
 /// Tokens are dealt into this many classes by index, eight at a time.
 constexpr u32 kClasses = kShortList;
 
+/// The histogram of finer classes is summed by every block of a cluster, so its size costs time.
+constexpr u32 kClassBins = 256;
+
 template <bool kDeterministic>
 struct Exp2 : PortableExp2 {};
 
@@ -53,9 +56,11 @@ using Weigher = WeigherOf<Config::kInput>;
 /// Masses are split in halves because shared memory has no fast 64-bit atomic add.
 template <u32 kBins>
 struct alignas(16) Bins {
-  u32 count[kBins];
-  u32 mass_low[kBins];
-  u32 mass_high[kBins];
+  static constexpr u32 kSize = kBins + warp::kLanes;  ///< Each lane has a bin for what it discards.
+
+  u32 count[kSize];
+  u32 mass_low[kSize];
+  u32 mass_high[kSize];
 };
 
 struct alignas(8) ClassBin {
@@ -133,11 +138,12 @@ struct alignas(16) Storage {
     TileSummary all_tiles[Config::kLogprobs == Logprobs::none ? 1 : kTiles];  ///< After the draw.
   };
   union {
-    Key candidates[kCandidates];
+    alignas(16) Key candidates[kCandidates];
     u32 tile_ties[kTiles];
   };
+  Key first_candidates[warp::kLanes];  ///< A copy, which is read before their number is known.
   union {
-    ClassBin class_bins[kThreads];  ///< Until the candidates are gathered.
+    ClassBin class_bins[kClassBins];  ///< Until the candidates are gathered.
     Bins<kThreads> list_bins;       ///< From then on.
     Key offers[kThreads];           ///< After the draw, as is the next.
     float child_probabilities[kMostNodes];
@@ -154,6 +160,7 @@ struct alignas(16) Storage {
   u32 warp_counts[kWarps];
   u64 warp_masses[kWarps];
   Request request;
+  Filters filters;
   Bits128 random;
   Prefix answer;
   u64 picked_offset;
@@ -168,6 +175,7 @@ struct alignas(16) Storage {
   u32 first_match;
   u32 highest_seen;
   u32 lowest_seen;
+  u32 bin_edges[4];
 };
 
 static_assert(sizeof(Storage) <= kShape.shared_bytes());

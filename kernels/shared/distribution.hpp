@@ -18,7 +18,8 @@ class Distribution {
   [[nodiscard]] Boundary last() const { return last_; }
 
   [[nodiscard]] float probability(float x, u32 token) const {
-    return last_.keeps(x, token) ? weigher_.fine_ratio(x) * top_probability_ : 0;
+    const float if_kept = weigher_.fine_ratio(x) * top_probability_;
+    return last_.keeps(x, token) ? if_kept : 0;
   }
 
   /// For a kept token.
@@ -26,11 +27,12 @@ class Distribution {
     return lesser(weigher_.log_ratio(x, temperature_) + portable_log(top_probability_), 0.0F);
   }
 
-  /// A logit whose softmax is this distribution. A finite one stays within `largest`.
+  /// A logit whose softmax is this distribution. A finite one stays within `largest`. A key has
+  /// no sign of zero, so neither has x.
   [[nodiscard]] float logit(float x, u32 token, float largest) const {
     if (!last_.keeps(x, token)) return -infinity();
     if (x == infinity()) return x;
-    const float scaled = (weigher_.input.probs ? portable_log_ratio(x, 1) : x) / temperature_;
+    const float scaled = (weigher_.input.probs ? portable_log_ratio(x, 1) : x + 0.0F) / temperature_;
     return clamped(scaled, -largest, largest);
   }
 

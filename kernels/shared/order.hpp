@@ -45,7 +45,7 @@ struct Boundary {
   static Boundary at(Key last) { return {value_of(last), index_of(last)}; }
 
   [[nodiscard]] bool keeps(float x, u32 token) const {
-    return x > value || (x == value && token <= index);
+    return token <= index ? x >= value : x > value;
   }
 };
 

@@ -1,7 +1,7 @@
 // What the arguments of every operation are made of.
 #pragma once
 
-#include "shared/scalar.hpp"
+#include "shared/overlap.hpp"
 
 namespace srt {
 
@@ -42,6 +42,7 @@ struct Parameter {
   };
 
   [[nodiscard]] Raw fetch(u32 row) const {
+    if (array != nullptr) wait_for_earlier_kernels();
     const u32 i = per_row ? row : 0;
     return {array != nullptr && !wide ? static_cast<const Narrow*>(array)[i] : Narrow{},
             array != nullptr && wide ? static_cast<const Wide*>(array)[i] : Wide{}};

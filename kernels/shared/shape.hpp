@@ -41,7 +41,7 @@ struct Shape {
   }
 
   /// Bins of the histogram over a whole row, each a count and a 64-bit mass.
-  [[nodiscard]] constexpr u32 row_bins() const { return edits ? 1024 : 2048; }
+  [[nodiscard]] constexpr u32 row_bins() const { return edits || vocab <= 1U << 18 ? 1024 : 2048; }
 
   /// The most tiles that the table of edits spans at once.
   [[nodiscard]] constexpr u32 window_tiles() const {
@@ -53,7 +53,7 @@ struct Shape {
 
   /// At most 99 KiB, the limit of a block on sm_86, sm_89 and sm_120.
   [[nodiscard]] constexpr u32 shared_bytes() const {
-    constexpr u32 kFixed = 11 * 1024;
+    constexpr u32 kFixed = 12 * 1024;
     return greater(groups() * 6, row_bins() * 12) + candidates() * 8 +
            tiles() * (second_sum ? 16 : 8) + window_tiles() * (kTileTokens / 64 * 10) +
            edit_slots() * 4 + (edits ? kIndexedBiases * 2 : 0) + kFixed;

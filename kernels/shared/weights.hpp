@@ -81,7 +81,8 @@ struct BasicWeigher {
   [[nodiscard]] float fine_ratio(float x) const {
     if (input.probs && is_linear()) return x == top ? 1 : ratio(x);
     const float below = x == top ? 0 : difference(x);
-    return below >= rate.lowest * (125.0F / 64) ? Exp2::of_product(below, rate.scale) : 0;
+    const float if_normal = Exp2::of_product(below, rate.scale);
+    return below >= rate.lowest * (125.0F / 64) ? if_normal : 0;
   }
 
   /// The logarithm of the ratio at a temperature, which is that of `rate`. `top` may be +inf.

@@ -14,6 +14,7 @@ struct Within {
   Span span;
 
   bool contains(u32 token) const { return token - span.start < span.length; }
+  bool contains(u32 first, u32 i) const { return contains(first + i); }
   static bool has_piece(u32 /*first*/) { return true; }
   bool has_vectors(const char* /*base*/, u32 first, u32 end) const {
     return first >= span.start && end <= span.start + span.length;

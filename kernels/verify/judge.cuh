@@ -70,9 +70,8 @@ class Judge {
 
   /// Draft probabilities are summed in the same pass, unless they are known to sum to 1.
   Scan read(Row row, bool of_draft) const {
-    prefetch(params_.preparation, request_, row);
     const StageParams& stages = of_draft ? params_.draft_stages : params_;
-    begin([&] { return request_of(stages, request_, Config::kOrder, kVocab); },
+    begin(params_.preparation, request_, row, [&] { return request_of(stages, request_, Config::kOrder, kVocab); },
           [&] {
             if (of_draft) return Preparation::none();
             Preparation preparation =
@@ -86,11 +85,11 @@ class Judge {
       draft_row().prefetch_token(tree().token(child()));
     }
     const bool sums_draft = kDraftProbs && !params_.draft_normalized && weighs_child();
-    if (sums_draft) draft_row().prefetch(warp::index());
-    const Scan scan = scan_row(row, [&](u32 slot) {
+    if (sums_draft) draft_row().prefetch_first_tiles();
+    const Scan scan = scan_row(row, [&](u32 slot, u32 tile) {
       if (!sums_draft) return;
-      const auto stored = draft_row().load_tile(cluster::tile_in(slot)).stored;
-      draft_row().prefetch(slot + kWarps);
+      const auto stored = draft_row().load_tile(tile).stored;
+      draft_row().prefetch(cluster::next_tile(tile));
       summarize_second<Values::probs>(slot, stored);
       bool valid = true;
 #pragma unroll

@@ -70,11 +70,10 @@ class Residual {
   }
 
   void sum_tiles() const {
-    target_.for_each_slot([&](u32 slot) {
-      const u32 tile = cluster::tile_in(slot);
+    target_.for_each_slot([&](u32 slot, u32 tile) {
       u64 mass = 0;
       if (warp::uniform(shared().tiles[slot].top) >= p_.last().value) {
-        draft_.prefetch(slot);
+        draft_.prefetch(tile);
         Row::for_each_octet_of(
             tile, target_.load_tile(tile), [&](u32 first, const Row::Octet& octet) {
               if (octet.top() < p_.last().value) return;

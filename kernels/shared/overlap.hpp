@@ -1,0 +1,31 @@
+// A kernel may start before the one ahead of it in the stream has ended. That needs sm_90.
+#pragma once
+
+#include "shared/scalar.hpp"
+
+namespace srt {
+
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 900
+
+/// A thread calls this before it touches global memory.
+inline void wait_for_earlier_kernels() { asm volatile("griddepcontrol.wait;" ::: "memory"); }
+
+/// A next kernel that waits in that way may start once every block has called this.
+///
+/// Not for a grid that takes most multiprocessors once. A like one behind it would put two blocks on
+/// each that is idle, which costs up to a quarter of its time.
+inline void let_next_kernel_start() {
+  u32 multiprocessors;
+  asm("mov.u32 %0, %%nsmid;" : "=r"(multiprocessors));
+  if (2 * gridDim.x <= multiprocessors || gridDim.x > multiprocessors)
+    asm volatile("griddepcontrol.launch_dependents;");
+}
+
+#else
+
+inline void wait_for_earlier_kernels() {}
+inline void let_next_kernel_start() {}
+
+#endif
+
+}  // namespace srt
