@@ -23,9 +23,11 @@ class Output {
 
   /// Where the candidates include every kept token, the row is not read again.
   void write_candidates() const {
-    const u32 cut = rounded<kType>(kWritesProbs ? 0 : -infinity()) * (kType == Dtype::f32 ? 1 : 0x10001);
+    const u32 cut =
+        rounded<kType>(kWritesProbs ? 0 : -infinity()) * (kType == Dtype::f32 ? 1 : 0x10001);
 #pragma unroll 1
-    for (u32 run = cluster::rank() * kRunTokens; run < kVocab; run += cluster::size() * kRunTokens) {
+    for (u32 run = cluster::rank() * kRunTokens; run < kVocab;
+         run += cluster::size() * kRunTokens) {
 #pragma unroll
       for (u32 i = 0; i < kRunTokens; i += kThreads * Packed::kTokens)
         store(run + i + threadIdx.x * Packed::kTokens, Packed{{cut, cut, cut, cut}});
@@ -53,8 +55,9 @@ class Output {
 #pragma unroll
       for (u32 i = 0; i < Octet::kTokens / Packed::kInWord; ++i) {
         vectors[i / 4].words[i % 4] =
-            kType == Dtype::f32 ? bits_of(results[i])
-                                : rounded<kType>(results[2 * i]) | rounded<kType>(results[2 * i + 1]) << 16;
+            kType == Dtype::f32
+                ? bits_of(results[i])
+                : rounded<kType>(results[2 * i]) | rounded<kType>(results[2 * i + 1]) << 16;
       }
       if constexpr (kType == Dtype::f32) {
         // Neighbours swap halves, so that each store fills whole sectors.
@@ -63,7 +66,8 @@ class Output {
         Packed late;
 #pragma unroll
         for (u32 i = 0; i < 4; ++i) {
-          const u32 other = __shfl_xor_sync(warp::kAll, odd ? vectors[0].words[i] : vectors[1].words[i], 1);
+          const u32 other =
+              __shfl_xor_sync(warp::kAll, odd ? vectors[0].words[i] : vectors[1].words[i], 1);
           early.words[i] = odd ? other : vectors[0].words[i];
           late.words[i] = odd ? vectors[1].words[i] : other;
         }
@@ -91,12 +95,14 @@ class Output {
     if (first >= kVocab) return;
     if (Vocabulary<kType, Values::logits>::has_vectors(row_, first, first + Packed::kTokens)) {
       const u32* words = packed.words;
-      *reinterpret_cast<uint4*>(row_ + first * size_of(kType)) = {words[0], words[1], words[2], words[3]};
+      *reinterpret_cast<uint4*>(row_ + first * size_of(kType)) = {words[0], words[1], words[2],
+                                                                  words[3]};
       return;
     }
 #pragma unroll
     for (u32 i = 0; i < Packed::kTokens; ++i) {
-      if (first + i < kVocab) store(first + i, packed.words[i / Packed::kInWord] >> i % Packed::kInWord * 16);
+      if (first + i < kVocab)
+        store(first + i, packed.words[i / Packed::kInWord] >> i % Packed::kInWord * 16);
     }
   }
 

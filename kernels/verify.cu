@@ -26,12 +26,13 @@ void load(const VerifyParams& params, u32 request, u32 first_node) {
   }
   if (threadIdx.x == 0) own.walk = {first_node};
   cluster::sync();  // Every block has its verdicts before the first overwrites them.
-  if (may_judge && threadIdx.x == warp::kLanes) own.tree.link(params.nodes, kVocab);
+  if (may_judge && threadIdx.x == warp::kLanes) own.tree.link(params, kVocab);
 }
 
 }  // namespace
 
-extern "C" __global__ void __launch_bounds__(kThreads, 2)
+// With the registers of half a multiprocessor it spills, and is a tenth slower on an H200.
+extern "C" __global__ void __launch_bounds__(kThreads, 1)
     sampling_rt_verify(const __grid_constant__ VerifyParams params) {
   wait_for_earlier_kernels();
   const u32 index = cluster::index();
@@ -41,7 +42,7 @@ extern "C" __global__ void __launch_bounds__(kThreads, 2)
     Row(params.logits, params.target_offset(request, first_node)).prefetch_first_tiles();
   }
   load(params, request, first_node);
-  let_next_kernel_start();
+  if (params.judged_ahead == params.nodes) let_next_kernel_start();  // The second launch is light.
 
   Speculation& own = shared().speculation;
 #pragma unroll 1

@@ -136,7 +136,8 @@ inline void cluster_barrier() {
 /// A barrier that publishes no writes, and so does not wait for them.
 inline void cluster_barrier_relaxed() {
   __syncwarp();
-  asm volatile("barrier.cluster.arrive.relaxed.aligned;\n\tbarrier.cluster.wait.aligned;" ::: "memory");
+  asm volatile("barrier.cluster.arrive.relaxed.aligned;\n\tbarrier.cluster.wait.aligned;" ::
+                   : "memory");
 }
 
 template <class T>

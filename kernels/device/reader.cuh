@@ -85,8 +85,8 @@ struct Share {
 ///   contains(token)
 ///   contains(first, i)             the same for token i of a piece, which may be cheaper
 ///   has_vectors(base, first, end)  whether each piece of [first, end) is aligned, and whole
-///   has_piece(first)               where it has vectors, whether this piece is in the row
-///   kOutside                       the word that the other tokens read as
+///   has_piece(first)               where it has vectors, whether the row has them all up to this
+///   one kOutside                       the word that the other tokens read as
 template <class Extent, Dtype kType = kDtype>
 class Reader {
  public:
@@ -101,21 +101,29 @@ class Reader {
 
   /// `first` is a multiple of eight.
   Octet octet(u32 first) const {
-    return extent_.has_vectors(base_, first, first + Octet::kTokens) ? by_vectors<Octet>(first)
-                                                                     : by_elements<Octet>(first);
+    return extent_.has_vectors(base_, first, first + Octet::kTokens)
+               ? by_vectors<Octet>(extent_.has_piece(first), first, 0)
+               : by_elements<Octet>(first);
   }
 
   template <class Piece>
   Share<Piece> tile(u32 tile) const {
+    constexpr u32 kStride = warp::kLanes * Piece::kTokens;
     Share<Piece> share;
-    if (extent_.has_vectors(base_, tile * kTileTokens, (tile + 1) * kTileTokens)) {
+    const u32 first = share.first_token(tile, 0);
+    const auto fill = [&](auto read) {
 #pragma unroll
-      for (u32 i = 0; i < share.kPieces; ++i)
-        share.pieces[i] = by_vectors<Piece>(share.first_token(tile, i));
+      for (u32 i = 0; i < share.kPieces; ++i) share.pieces[i] = read(i * kStride);
+    };
+    const u32 end = (tile + 1) * kTileTokens;
+    if (!extent_.has_vectors(base_, tile * kTileTokens, end)) {
+      fill([&](u32 offset) { return by_elements<Piece>(first + offset); });
+    } else if (extent_.has_piece(end - Piece::kTokens)) {
+      fill([&](u32 offset) { return by_vectors<Piece>(true, first, offset); });
     } else {
-#pragma unroll
-      for (u32 i = 0; i < share.kPieces; ++i)
-        share.pieces[i] = by_elements<Piece>(share.first_token(tile, i));
+      fill([&](u32 offset) {
+        return by_vectors<Piece>(extent_.has_piece(first + offset), first, offset);
+      });
     }
     return share;
   }
@@ -142,14 +150,13 @@ class Reader {
   }
 
   template <class Piece>
-  Piece by_vectors(u32 first) const {
+  Piece by_vectors(bool contained, u32 first, u32 offset) const {
     Piece piece;
 #pragma unroll
     for (u32 i = 0; i < Piece::kWords; i += 4) {
-      const uint4 vector =
-          extent_.has_piece(first)
-              ? ptx::load_16_bytes(static_cast<const char*>(address(first)) + i * 4)
-              : uint4{kOutside, kOutside, kOutside, kOutside};
+      const uint4 vector = contained ? ptx::load_16_bytes(static_cast<const char*>(address(first)) +
+                                                          offset * size_of(kType) + i * 4)
+                                     : uint4{kOutside, kOutside, kOutside, kOutside};
       piece.words[i] = vector.x;
       piece.words[i + 1] = vector.y;
       piece.words[i + 2] = vector.z;
@@ -164,7 +171,8 @@ class Reader {
     Piece piece;
 #pragma unroll
     for (u32 i = 0; i < Piece::kWords; ++i)
-      piece.words[i] = Piece::kInWord == 1 ? own(i) : __byte_perm(own(2 * i), own(2 * i + 1), 0x5410);
+      piece.words[i] =
+          Piece::kInWord == 1 ? own(i) : __byte_perm(own(2 * i), own(2 * i + 1), 0x5410);
     return piece;
   }
 

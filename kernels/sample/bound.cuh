@@ -16,15 +16,20 @@ struct Bound {
 
 namespace detail {
 
+/// At most the value that has this ratio to the top.
+inline float at_ratio(Weigher weigher, float ratio) {
+  return at_depth(
+      kDepthError - __fdividef(__log2f(ratio), weigher.rate.scale * weigher.rate.shrink),
+      weigher.top);
+}
+
 /// Below this, all tokens together weigh less than what top-p leaves out.
 inline float floor_by_mass(Weigher weigher, u64 row_mass, u64 kept_mass) {
   // The margins cover the difference between the row's mass by tiles and by tokens.
   const float spare =
       static_cast<float>(row_mass - kept_mass) - static_cast<float>(row_mass) * 0x1p-16F;
   if (spare <= 0) return -kLargestFloat;
-  const float exponent = __log2f(spare * (0.99F / kVocab / kFullWeight));
-  return at_depth(kDepthError - __fdividef(exponent, weigher.rate.scale * weigher.rate.shrink),
-                  weigher.top);
+  return at_ratio(weigher, spare * (0.99F / kVocab / kFullWeight));
 }
 
 /// The k-th largest class maximum. Needs `bound` set to all ones.
@@ -55,20 +60,60 @@ inline float rough_ratio(Weigher weigher, float x) {
   return ptx::exp2_approximate(-depth * weigher.rate.shrink * weigher.rate.scale);
 }
 
-/// A generous guess at the most that a full list of candidates weighs.
-inline float most_listed_mass(Weigher weigher, float lowest) {
-  const auto ratio = [&](float x) { return rough_ratio(weigher, x); };
-  const uint4 four = own_class_tops();
-  const float own = ratio(value_of_ordinal(four.x)) + ratio(value_of_ordinal(four.y)) +
-                    ratio(value_of_ordinal(four.z)) + ratio(value_of_ordinal(four.w));
-  const auto classes = static_cast<float>(warp::sum(__float2uint_rz(own * 0x1p16F))) * 0x1p-16F;
-  return (8 * classes + kCandidates / 2 * ratio(lowest)) * kFullWeight;
-}
+/// The rough ratios of the class maxima, in fixed point. Every warp holds them all.
+class ClassRatios {
+ public:
+  explicit ClassRatios(Weigher weigher) : weigher_(weigher) {
+    const uint4 four = own_class_tops();
+    const u32 tops[] = {four.x, four.y, four.z, four.w};
+#pragma unroll
+    for (u32 i = 0; i < 4; ++i)
+      own_[i] =
+          __float2uint_rz(rough_ratio(weigher, value_of_ordinal(tops[i])) * (0.9999F * kUnit));
+    total_ = sum_from(0);
+  }
+
+  /// A generous guess at the most that a full list of candidates weighs.
+  float most_listed_mass(float lowest) const {
+    return (total_ * (8.0F / kUnit) + kCandidates / 2 * rough_ratio(weigher_, lowest)) *
+           kFullWeight;
+  }
+
+  /// A floor from which a few of the maxima reach `mass`, or -inf.
+  float floor_for(u64 mass) const {
+    if (mass / kStep >= total_) return -infinity();
+    const u32 spare = total_ - static_cast<u32>(mass / kStep) - 1;
+    const auto suffices = [&](u32 least) { return total_ - sum_from(least) <= spare; };
+    const u32 least = suffices(spare / 4)    ? spare / 4
+                      : suffices(spare / 16) ? spare / 16
+                                             : spare / 64;
+    u32 count = 0;
+#pragma unroll
+    for (const u32 ratio : own_) count += ratio >= least ? 1 : 0;
+    if (!suffices(least) || warp::sum(count) > kSmallTopK) return -infinity();
+    return at_ratio(weigher_, least * (0.99F / kUnit));
+  }
+
+ private:
+  static constexpr u32 kUnit = 1U << 24;
+  static constexpr u64 kStep = static_cast<u64>(kFullWeight) / kUnit;
+
+  u32 sum_from(u32 least) const {
+    u32 sum = 0;
+#pragma unroll
+    for (const u32 ratio : own_) sum += ratio >= least ? ratio : 0;
+    return warp::sum(sum);
+  }
+
+  Weigher weigher_;
+  u32 own_[4];
+  u32 total_;
+};
 
 /// A little under the fine class maximum at which they reach `limit`, from a histogram of those
 /// above `low`. Needs `class_bins` cleared and `bound` set to all ones.
 inline float floor_by_fine_classes(const Scan& scan, Weigher weigher, float low, Limit limit) {
-  constexpr u32 kCoarseShift = 20;  // A block's classes then weigh less than 2^32.
+  constexpr u32 kCoarseShift = 23;  // A cluster's classes then weigh less than 2^32.
   const float width = depth_of(low, scan.top) * (1.0F / kClassBins);
   const float scale = __fdividef(1, width);
 #pragma unroll
@@ -83,19 +128,26 @@ inline float floor_by_fine_classes(const Scan& scan, Weigher weigher, float low,
   }
   cluster::sync();
   Tally own{0, 0};
+  if (threadIdx.x < kClassBins) {
+    const ClassBin& bin = shared().class_bins[threadIdx.x];
+    ClassBin bins[kMaxBlocksPerRow];
+    // Each block starts with another, or all would queue at one. With few, some are read twice.
 #pragma unroll
-  for (u32 i = 0; i < kMaxBlocksPerRow; ++i) {
-    // Each block starts with another, or all would queue at one.
-    const ClassBin bin = threadIdx.x < kClassBins && i < cluster::size()
-                             ? cluster::peer(shared().class_bins[threadIdx.x], i ^ cluster::rank())
-                             : ClassBin{0, 0};
-    own = own + Tally{bin.count, u64{bin.coarse_mass} << kCoarseShift};
+    for (u32 i = 0; i < kMaxBlocksPerRow; ++i)
+      bins[i] = cluster::peer(bin, (i ^ cluster::rank()) & (cluster::size() - 1));
+    ClassBin sum{0, 0};
+#pragma unroll
+    for (u32 i = 0; i < kMaxBlocksPerRow; ++i) {
+      if (i < cluster::size())
+        sum = {sum.count + bins[i].count, sum.coarse_mass + bins[i].coarse_mass};
+    }
+    own = {sum.count, u64{sum.coarse_mass} << kCoarseShift};
   }
   const Tally before = block::scan(own).before;
   if (!before.reaches(limit) && (before + own).reaches(limit)) shared().bound = threadIdx.x;
   __syncthreads();
   return shared().bound < kClassBins ? at_depth((shared().bound + 1.01F) * width, scan.top)
-                                   : -kLargestFloat;
+                                     : -kLargestFloat;
 }
 
 }  // namespace detail
@@ -122,9 +174,12 @@ inline Bound bound_for(Limit limit, const Scan& scan, Rate rate, u64 row_mass) {
     return {floor, floor};
 
   const bool counted = limit.count <= kLargestCount;
-  if (!counted && limit.mass != kAnyMass &&
-      detail::most_listed_mass({rate, scan.top}, lowest) < static_cast<float>(limit.mass)) {
-    return {floor, floor, true};
+  if (limit.mass != kAnyMass) {
+    const detail::ClassRatios ratios({rate, scan.top});
+    if (const float enough = ratios.floor_for(limit.mass); enough > -infinity())
+      return {floor, raised(floor, enough)};
+    if (!counted && ratios.most_listed_mass(lowest) < static_cast<float>(limit.mass))
+      return {floor, floor, true};
   }
   const float low = fmaxf(floor, at_depth(2 * depth_of(lowest, scan.top), scan.top));
   const float found = raised(

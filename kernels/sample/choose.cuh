@@ -1,8 +1,8 @@
-// One row from start to end, for a cluster of blocks: begin, scan, bound the candidates, cut, draw.
+// From a scanned row to its token, for a cluster of blocks: bound the candidates, cut, draw.
 #pragma once
 
-#include "sample/bound.cuh"
-#include "sample/row_ranking.cuh"
+#include "sample/begin.cuh"
+#include "sample/long_ranking.cuh"
 #include "sample/short_ranking.cuh"
 #include "sample/unfiltered.cuh"
 
@@ -21,38 +21,6 @@ inline void keep(Kept kept, u32 listed = 0) {
     shared().listed = listed;
   }
 }
-
-/// Ranks the gathered head of a row, and then the row itself once a prefix runs past the head.
-class LongRanking {
- public:
-  /// With a size above kCandidates there is no head.
-  LongRanking(Row row, float top, Bound bound, u32 size)
-      : list_(size, {bound.hoped, top}, top), row_(row, top, bound.expected), top_(top),
-        listed_(size <= kCandidates ? size : 0) {}
-
-  u32 listed() const { return listed_; }
-
-  Prefix prefix(Limit limit, Rate rate, u64 next) {
-#pragma unroll 1
-    for (;; listed_ = 0) {
-      Tally before{0, 0};
-      if (listed_ == 0) {
-        const Lead lead = row_.narrow(limit, rate, next);
-        if (lead.count == 0) return lead.passed;
-        before = {lead.passed.count, lead.passed.mass};
-        list_ = ListRanking(row_.candidates(), lead.values, top_, lead.count);
-      }
-      const Prefix rest = list_.prefix(remainder(limit, before), rate);
-      if (rest.end != End::unknown) return after(before, rest);
-    }
-  }
-
- private:
-  ListRanking list_;
-  RowRanking row_;
-  float top_;
-  u32 listed_;
-};
 
 /// One loop asks every question, so that the kernel holds one copy of the ranking's code.
 inline u32 draw_from_long(LongRanking ranking) {
@@ -126,66 +94,7 @@ inline u32 find_token(Row row, const Scan& scan) {
   return draw_from_long(LongRanking(row, scan.top, bound, size));
 }
 
-/// Starts the first lines of each list on their way from memory, from the later half of the block.
-inline void prefetch_lists(const PreparationParams& params, u32 index) {
-  constexpr u32 kLines = kThreads / 8;
-  const u32 which = warp::index() * warp::kLanes / kLines;
-  const Table& table = which == 4   ? params.bias_ids
-                       : which == 5 ? params.bias_values
-                       : which == 6 ? params.prompt
-                                    : params.output;
-  const u32 byte = threadIdx.x % kLines * 128;
-  if (which >= 4 && byte / table.element_bytes() < table.width)
-    ptx::prefetch_to_l1(static_cast<const char*>(table.row(index)) + byte);
-}
-
 }  // namespace detail
-
-/// Reads the parameters of row `index` into shared memory, and clears what later steps count into. A
-/// single thread calls request(), and one of another warp preparation(), so the two run side by side.
-/// What needs no global memory is done before the wait for earlier kernels.
-template <class MakeRequest, class MakePreparation>
-void begin(const PreparationParams& lists, u32 index, Row row, MakeRequest request, MakePreparation preparation) {
-  Storage& s = shared();
-  if (threadIdx.x < kClassBins) s.class_bins[threadIdx.x] = {0, 0};
-  if (threadIdx.x < kClasses) s.own_class_top[threadIdx.x] = s.class_top[threadIdx.x] = 0;
-  if (threadIdx.x < kShortList) s.candidates[threadIdx.x] = 0;
-  if (threadIdx.x == 0) s.request = request();
-  if (threadIdx.x == 2 * warp::kLanes) {
-    s.own_saw_nan = s.saw_nan = s.hot_count = s.own_candidates = s.bin_size = 0;
-    s.bound = s.first_match = ~0U;
-    if constexpr (kEdits) s.edits.saw_bad_id = 0;
-  }
-  if constexpr (kEdits) edits::clear();
-  if constexpr (Config::kMask || kEdits) {
-    if (threadIdx.x == 3 * warp::kLanes) s.preparation = preparation();
-  }
-  wait_for_earlier_kernels();
-  if constexpr (kEdits) detail::prefetch_lists(lists, index);
-  row.prefetch_first_tiles();
-  if constexpr (Config::kMask || kEdits) {
-    __syncthreads();
-    if (threadIdx.x == 0 && s.preparation.invalid) s.request = greedy_request(true);
-    if (Config::kMask && s.preparation.mask != nullptr && threadIdx.x < kTiles) {
-      ptx::prefetch_to_l2(s.preparation.mask + threadIdx.x * (kTileTokens / 32));
-    }
-  }
-  if constexpr (kEdits) {
-    edits::build(0);
-  } else {
-    __syncthreads();
-  }
-}
-
-/// For row `index` of a batch.
-inline void begin(const DistributionParams& params, u32 index, SourceRow source, Row row) {
-  begin(params.preparation, index, row,
-      [&] {
-        return source.invalid ? greedy_request(true)
-                              : request_of(params, index, Config::kOrder, kVocab);
-      },
-      [&] { return preparation_of(params.preparation, index, index); });
-}
 
 /// The token, in the first warp at least. It draws with shared().random.
 inline u32 choose(Row row, const Scan& scan) {

@@ -147,7 +147,8 @@ inline void number_slots(u32 first_tile) {
 }
 
 /// Compares the low words of eight ids at a time, so that their loads overlap.
-inline float add_every_bias(float x, u32 token) {
+/// It is rare, and a dozen copies inline would take a fifth of the time to compile.
+__noinline__ inline float add_every_bias(float x, u32 token) {
   const Preparation& preparation = shared().preparation;
   const IdList ids = preparation.list(ListKind::bias);
 #pragma unroll 1

@@ -39,9 +39,7 @@ bool append(Row row, const Row::Octet& octet, u32 first, Wanted wanted) {
 /// Appends the tokens from `floor` up, of the hot groups that lie in the covered tiles.
 inline void append_hot_groups(Row row, float floor, u32 first_tile, u32 end_tile) {
   constexpr u32 kGroupOctets = kGroupTokens / Octet::kTokens;
-  constexpr u32 kInFlight = kEdits            ? 1
-                            : Row::kConverted ? 2
-                                              : 4;  // Longer code costs more than it hides.
+  constexpr u32 kInFlight = kEdits ? 1 : 2;  // Longer code costs more than it hides.
   const u32 octets = shared().hot_count * kGroupOctets;
   bool fits = true;
   for (u32 base = threadIdx.x; base < octets && fits; base += kInFlight * kThreads) {
@@ -59,7 +57,8 @@ inline void append_hot_groups(Row row, float floor, u32 first_tile, u32 end_tile
     for (u32 i = 0; i < kInFlight; ++i) {
       if (base + i * kThreads >= octets) break;
       if (kEdits && firsts[i] / kTileTokens - first_tile >= end_tile - first_tile) continue;
-      fits = append(row, Row::values(loaded[i], firsts[i]), firsts[i], [&](float x) { return x >= floor; });
+      fits = append(row, Row::values(loaded[i], firsts[i]), firsts[i],
+                    [&](float x) { return x >= floor; });
     }
   }
 }

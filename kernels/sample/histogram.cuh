@@ -17,9 +17,10 @@ struct Bin {
 template <u32 kBins, bool kOfCluster>
 class Histogram {
   static_assert(kBins % kThreads == 0);
+  using Store = Bins<kOfCluster ? kBins + warp::kLanes : kBins>;
 
  public:
-  explicit Histogram(Bins<kBins>& bins) : bins_(bins) {}
+  explicit Histogram(Store& bins) : bins_(bins) {}
 
   void clear() {
 #pragma unroll
@@ -36,7 +37,10 @@ class Histogram {
   }
 
   /// Adding to this bin changes no result, and costs less than a branch.
-  static u32 discarded() { return kBins + warp::lane(); }
+  static u32 discarded() {
+    static_assert(kOfCluster);
+    return kBins + warp::lane();
+  }
 
   /// Turns the bins into running sums.
   void accumulate() {
@@ -47,7 +51,7 @@ class Histogram {
     } else {
       __syncthreads();
     }
-    const Bins<kBins>& source = merged ? cluster::peer(bins_, first >> slice_bits()) : bins_;
+    const Store& source = merged ? cluster::peer(bins_, first >> slice_bits()) : bins_;
     Tally own[kEach];
 #pragma unroll
     for (u32 i = 0; i < kEach; ++i) own[i] = load(source, first + i);
@@ -77,21 +81,24 @@ class Histogram {
 
   /// Each block adds the others' bins to its own, in one slice.
   void sum_own_slice() {
-    const auto bin_of = [](u32 item) { return cluster::rank() << slice_bits() | (item & ((1U << slice_bits()) - 1)); };
+    const auto bin_of = [](u32 item) {
+      return cluster::rank() << slice_bits() | (item & ((1U << slice_bits()) - 1));
+    };
     cluster::sync();
     Tally others[kEach];
 #pragma unroll
     for (u32 i = 0; i < kEach; ++i) {
       const u32 item = i * kThreads + threadIdx.x;
       const u32 away = item >> slice_bits();
-      others[i] = away == 0 ? Tally{0, 0} : load(cluster::peer(bins_, away ^ cluster::rank()), bin_of(item));
+      others[i] = away == 0 ? Tally{0, 0}
+                            : load(cluster::peer(bins_, away ^ cluster::rank()), bin_of(item));
     }
 #pragma unroll
     for (u32 i = 0; i < kEach; ++i) add(bin_of(i * kThreads + threadIdx.x), others[i]);
     cluster::sync();
   }
 
-  static Tally load(const Bins<kBins>& bins, u32 bin) {
+  static Tally load(const Store& bins, u32 bin) {
     return {bins.count[bin], static_cast<u64>(bins.mass_high[bin]) << 32 | bins.mass_low[bin]};
   }
 
@@ -101,7 +108,7 @@ class Histogram {
     bins_.mass_high[bin] = static_cast<u32>(tally.mass >> 32);
   }
 
-  Bins<kBins>& bins_;
+  Store& bins_;
 };
 
 using ListHistogram = Histogram<kThreads, false>;

@@ -91,7 +91,8 @@ class ListRanking {
 #pragma unroll 1
     for (u32 level = 0; count > kShortList; ++level) {
       if (level != 0) built_.forget();
-      if (level != 0 || built_.change_to(floor, rate)) detail::build_list_bins(size_, range, weigher);
+      if (level != 0 || built_.change_to(floor, rate))
+        detail::build_list_bins(size_, range, weigher);
       if (level == 0 && !histogram.total().reaches(limit)) {
         return unreached(histogram.total(), limit, values_.low);
       }
@@ -100,7 +101,8 @@ class ListRanking {
       range = range.bin(bin.index);
       count = bin.own.count;
     }
-    return after(before, detail::prefix_in_bin(size_, range, count, weigher, remainder(limit, before)));
+    return after(before,
+                 detail::prefix_in_bin(size_, range, count, weigher, remainder(limit, before)));
   }
 
  private:

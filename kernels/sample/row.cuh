@@ -26,7 +26,9 @@ inline u32 next_tile(u32 tile) { return tile + kWarps * size(); }
 
 inline bool owns(u32 token) { return (token / kRunTokens & (size() - 1)) == rank(); }
 
-inline u32 slot_of(u32 tile) { return (tile / kRunTiles >> shift()) * kRunTiles + tile % kRunTiles; }
+inline u32 slot_of(u32 tile) {
+  return (tile / kRunTiles >> shift()) * kRunTiles + tile % kRunTiles;
+}
 
 /// The element for `tile` of an array that each block indexes by its own slots.
 template <class T>

@@ -67,7 +67,8 @@ inline void build_row_bins(Row row, ValueBins bins, Weigher weigher) {
 #pragma unroll
     for (u32 i = 0; i < Octet::kTokens; ++i) {
       const u32 own_bin = bins.bin_of(octet[i]);
-      histogram.add(range.holds(octet[i]) ? own_bin : histogram.discarded(), {1, weigher.weight(octet[i])});
+      histogram.add(range.holds(octet[i]) ? own_bin : histogram.discarded(),
+                    {1, weigher.weight(octet[i])});
     }
   });
   histogram.add(run_bin, run);
@@ -94,7 +95,8 @@ inline ValueRange tighten(Row row, ValueRange range) {
       ++count;
     }
     count = warp::sum(count);
-    if (warp::lane() == 0) atomicAdd(&shared().tile_ties[cluster::slot_of(first / kTileTokens)], count);
+    if (warp::lane() == 0)
+      atomicAdd(&shared().tile_ties[cluster::slot_of(first / kTileTokens)], count);
   });
   const u32 low = warp::min(ordinal_of(seen.low));
   const u32 high = warp::max(ordinal_of(seen.high));
@@ -150,7 +152,8 @@ class RowRanking {
 #pragma unroll 1
     while (true) {
       if (whole) range = {fmaxf(limit.floor, floor_), top_};
-      const float weighty_span = whole ? 41 / rate.scale / rate.shrink : infinity();  // Weights are zero beyond it.
+      const float weighty_span =
+          whole ? 41 / rate.scale / rate.shrink : infinity();  // Weights are zero beyond it.
       const ValueBins bins(range, fminf(depth_of(range.low, range.high), weighty_span));
       if (!whole || built_.change_to(range.low, rate)) {
         detail::build_row_bins(row_, bins, weigher);
@@ -166,13 +169,17 @@ class RowRanking {
       before = before + bin.before;
       if (bin.index != held_[0].bin && bin.index != held_[1].bin) {
         const u64 mass = lesser(limit.mass, bin.before.mass + bin.own.mass);
-        hold(bins, bin, whole && next != 0 ? histogram.find({kAnyCount, point_in(mass, next)}) : bin);
+        hold(bins, bin,
+             whole && next != 0 ? histogram.find({kAnyCount, point_in(mass, next)}) : bin);
       }
       range = bin.index == held_[0].bin ? held_[0].values : held_[1].values;
       if (bin.own.count <= kCandidates)
         return {{End::reached, before.count, before.mass, 0}, range, bin.own.count};
       if (range.low == range.high) {
-        return {after(before, detail::prefix_in_ties(row_, range.low, weigher, remainder(limit, before))), {}, 0};
+        return {after(before,
+                      detail::prefix_in_ties(row_, range.low, weigher, remainder(limit, before))),
+                {},
+                0};
       }
       whole = false;  // The ends of the range part, so each level holds fewer.
       built_.forget();

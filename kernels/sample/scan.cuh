@@ -52,16 +52,34 @@ inline void raise_by_edits(RawRow row, u32 first, u32 touched, u32 allowed,
   }
 }
 
-/// Reduces `top` over the lanes that share a group, and stores it for the group of that octet.
-inline void store_group_top(u32 slot, u32 octet, float top) {
+/// Reduces the tops of the lanes' octets to those of the tile's groups, and stores them.
+inline void store_group_tops(u32 slot, const float (&tops)[TileShare::kPieces]) {
   constexpr u32 kGroupLanes = lesser(kGroupTokens / Octet::kTokens, warp::kLanes);
+  const u32 lane = warp::lane();
+  float* stored = shared().groups.top + slot * kTileGroups + lane / kGroupLanes;
+  const auto across = [](float top, u32 first_distance) {
 #pragma unroll
-  for (u32 distance = 1; distance < kGroupLanes; distance *= 2) {
-    top = fmaxf(top, __shfl_xor_sync(warp::kAll, top, distance));
-  }
-  if (warp::lane() % kGroupLanes == 0) {
-    shared().groups.top[slot * kTileGroups + octet * (warp::kLanes / kGroupLanes) +
-                        warp::lane() / kGroupLanes] = top;
+    for (u32 distance = first_distance; distance < kGroupLanes; distance *= 2)
+      top = fmaxf(top, __shfl_xor_sync(warp::kAll, top, distance));
+    return top;
+  };
+  if constexpr (kGroupTokens == kTileTokens) {
+    const float top = across(fmaxf(fmaxf(tops[0], tops[1]), fmaxf(tops[2], tops[3])), 1);
+    if (lane == 0) *stored = top;
+  } else if constexpr (kGroupLanes < 4) {
+#pragma unroll
+    for (u32 i = 0; i < TileShare::kPieces; ++i) {
+      const float top = across(tops[i], 1);
+      if (lane % kGroupLanes == 0) stored[i * (warp::kLanes / kGroupLanes)] = top;
+    }
+  } else {
+    // Two lanes that swap a value reduce two at once. Lane i of four ends with octet i.
+    const auto halve = [&](float even, float odd, u32 distance) {
+      const bool is_odd = (lane & distance) != 0;
+      return fmaxf(is_odd ? odd : even, __shfl_xor_sync(warp::kAll, is_odd ? even : odd, distance));
+    };
+    const float top = across(halve(halve(tops[0], tops[1], 1), halve(tops[2], tops[3], 1), 2), 4);
+    if (lane % kGroupLanes < 4) stored[lane % 4 * (warp::kLanes / kGroupLanes)] = top;
   }
 }
 
@@ -118,13 +136,11 @@ Scan scan_row(Row row, Also also) {
     for (u32 i = 0; i < TileShare::kPieces; ++i) {
       scan.fine_class_top[i] = fmaxf(scan.fine_class_top[i], tops[i]);
       lane_top = fmaxf(lane_top, tops[i]);
-      if constexpr (kGroupTokens < kTileTokens) detail::store_group_top(slot, i, tops[i]);
     }
-    if constexpr (kGroupTokens == kTileTokens) detail::store_group_top(slot, 0, lane_top);
+    detail::store_group_tops(slot, tops);
     if (summarize_tiles || kKeepsTileTops) {
       TileSummary summary{warp_top(lane_top), 0};
-      if (summarize_tiles)
-        summary = summarize(row, tile, loaded.stored, {rate, summary.top});
+      if (summarize_tiles) summary = summarize(row, tile, loaded.stored, {rate, summary.top});
       if (warp::lane() == 0) shared().tiles[slot] = summary;
     }
     also(slot, tile);

@@ -18,7 +18,8 @@ class ShortRanking {
       for (u32 base = 0; base < size; base += 32) {
 #pragma unroll
         for (u32 i = 0; i < 32; i += 8) {
-          const ulonglong2 two = *reinterpret_cast<const ulonglong2*>(keys + base + i + threadIdx.x % 4 * 2);
+          const ulonglong2 two =
+              *reinterpret_cast<const ulonglong2*>(keys + base + i + threadIdx.x % 4 * 2);
           above += block::is_above(two.x, mine) + block::is_above(two.y, mine);
         }
       }

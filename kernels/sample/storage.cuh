@@ -56,11 +56,9 @@ using Weigher = WeigherOf<Config::kInput>;
 /// Masses are split in halves because shared memory has no fast 64-bit atomic add.
 template <u32 kBins>
 struct alignas(16) Bins {
-  static constexpr u32 kSize = kBins + warp::kLanes;  ///< Each lane has a bin for what it discards.
-
-  u32 count[kSize];
-  u32 mass_low[kSize];
-  u32 mass_high[kSize];
+  u32 count[kBins];
+  u32 mass_low[kBins];
+  u32 mass_high[kBins];
 };
 
 struct alignas(8) ClassBin {
@@ -133,8 +131,8 @@ struct alignas(16) Storage {
     u64 residual_masses[kSecondSum ? kTiles : 1];  ///< After a draft is rejected.
   };
   union {
-    GroupIndex groups;        ///< Until a row turns out to need more than its candidates.
-    Bins<kRowBins> row_bins;  ///< From then on.
+    GroupIndex groups;  ///< Until a row turns out to need more than its candidates.
+    Bins<kRowBins + warp::kLanes> row_bins;                                   ///< From then on.
     TileSummary all_tiles[Config::kLogprobs == Logprobs::none ? 1 : kTiles];  ///< After the draw.
   };
   union {
@@ -144,8 +142,8 @@ struct alignas(16) Storage {
   Key first_candidates[warp::kLanes];  ///< A copy, which is read before their number is known.
   union {
     ClassBin class_bins[kClassBins];  ///< Until the candidates are gathered.
-    Bins<kThreads> list_bins;       ///< From then on.
-    Key offers[kThreads];           ///< After the draw, as is the next.
+    Bins<kThreads> list_bins;         ///< From then on.
+    Key offers[kThreads];             ///< After the draw, as is the next.
     float child_probabilities[kMostNodes];
   };
   EditTable edits;

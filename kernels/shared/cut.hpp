@@ -1,8 +1,7 @@
 // Any chain of filters as one cut of the order, and the draw from what the cut keeps.
 //
-// Both are put as questions to a Ranking, which is anything with the member
-//   Prefix prefix(Limit, Rate)
-// Answers are exact integers, so how a Ranking finds them cannot change a token.
+// Both are put as questions to a ranking, which gives the Prefix for a Limit at a Rate.
+// Answers are exact integers, so how a ranking finds them cannot change a token.
 #pragma once
 
 #include "shared/options.hpp"

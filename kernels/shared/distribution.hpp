@@ -32,7 +32,8 @@ class Distribution {
   [[nodiscard]] float logit(float x, u32 token, float largest) const {
     if (!last_.keeps(x, token)) return -infinity();
     if (x == infinity()) return x;
-    const float scaled = (weigher_.input.probs ? portable_log_ratio(x, 1) : x + 0.0F) / temperature_;
+    const float scaled =
+        (weigher_.input.probs ? portable_log_ratio(x, 1) : x + 0.0F) / temperature_;
     return clamped(scaled, -largest, largest);
   }
 

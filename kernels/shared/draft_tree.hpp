@@ -22,13 +22,14 @@ class DraftTree {
   }
 
   /// Leaves only the nodes that the root reaches through valid drafts.
-  void link(u32 nodes, u32 vocab) {
+  void link(const VerifyParams& params, u32 vocab) {
     malformed_ = parent_[0] != kNone && parent_[0] != 0;
-    SRT_ROLLED
-    for (u32 node = nodes - 1; node > 0; --node) adopt(node);
-    u64 seen = reached_ = 1;
     bad_drafts_ = 0;
     depth_[0] = 0;
+    if (params.form == TreeForm::chain) return link_chain(params.nodes, vocab);
+    SRT_ROLLED
+    for (u32 node = params.nodes - 1; node > 0; --node) adopt(node);
+    u64 seen = reached_ = 1;
     for (u64 pending = 1; pending != 0;) {
       const u32 node = lowest_bit(pending);
       pending &= pending - 1;
@@ -87,6 +88,18 @@ class DraftTree {
  private:
   static constexpr i8 kNone = -1;
   static constexpr i8 kInvalid = -2;
+
+  /// A microsecond quicker on a GPU than the walk that a tree needs.
+  void link_chain(u32 nodes, u32 vocab) {
+    u32 node = 1;
+    SRT_ROLLED
+    for (; node < nodes && static_cast<u32>(tokens_[node]) < vocab; ++node) {
+      first_child_[node - 1] = static_cast<i8>(node);
+      depth_[node] = static_cast<u8>(node);
+    }
+    reached_ = ~0ULL >> (kMostNodes - node);
+    if (node < nodes && tokens_[node] != IdList::kPadding) bad_drafts_ = 1ULL << (node - 1);
+  }
 
   /// Puts a node that has a parent first among its children. A loop has a link that leads onward.
   void adopt(u32 node) {

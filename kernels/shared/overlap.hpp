@@ -12,8 +12,8 @@ inline void wait_for_earlier_kernels() { asm volatile("griddepcontrol.wait;" :::
 
 /// A next kernel that waits in that way may start once every block has called this.
 ///
-/// Not for a grid that takes most multiprocessors once. A like one behind it would put two blocks on
-/// each that is idle, which costs up to a quarter of its time.
+/// Not for a grid that takes most multiprocessors once. A like one behind it would put two blocks
+/// on each that is idle, which costs up to a quarter of its time.
 inline void let_next_kernel_start() {
   u32 multiprocessors;
   asm("mov.u32 %0, %%nsmid;" : "=r"(multiprocessors));

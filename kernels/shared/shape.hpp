@@ -53,8 +53,8 @@ struct Shape {
 
   /// At most 99 KiB, the limit of a block on sm_86, sm_89 and sm_120.
   [[nodiscard]] constexpr u32 shared_bytes() const {
-    constexpr u32 kFixed = 12 * 1024;
-    return greater(groups() * 6, row_bins() * 12) + candidates() * 8 +
+    constexpr u32 kFixed = 11 * 1024 + 512;
+    return greater(groups() * 6, (row_bins() + 32) * 12) + candidates() * 8 +
            tiles() * (second_sum ? 16 : 8) + window_tiles() * (kTileTokens / 64 * 10) +
            edit_slots() * 4 + (edits ? kIndexedBiases * 2 : 0) + kFixed;
   }

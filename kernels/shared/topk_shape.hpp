@@ -10,9 +10,6 @@ constexpr u32 kMaxSelected = 8192;
 /// A row up to this long goes into shared memory whole.
 constexpr u32 kShortRow = 8192;
 
-/// The tokens that a block reads between two barriers: a tile for each warp.
-constexpr u32 kRoundTokens = kWarps * kTileTokens;
-
 constexpr u32 kKeyBins = 2048;
 
 enum class Sort : u32 { none, ascending, value };

@@ -33,7 +33,7 @@ class Judge {
                                : Row(params_.logits, params_.target_offset(request_, node()));
       const Scan scan = read(row, of_draft);
       if constexpr (kRejection) {
-        if (!of_draft && weighs_child() && surely_accepts(row, scan.top))
+        if (!of_draft && weighs_child() && warp::uniform(surely_accepts(row, scan.top)))
           return {tree().token(child()), child(), status_at(scan.top)};
       }
       const u32 drawn = choose(row, scan);
@@ -71,15 +71,17 @@ class Judge {
   /// Draft probabilities are summed in the same pass, unless they are known to sum to 1.
   Scan read(Row row, bool of_draft) const {
     const StageParams& stages = of_draft ? params_.draft_stages : params_;
-    begin(params_.preparation, request_, row, [&] { return request_of(stages, request_, Config::kOrder, kVocab); },
-          [&] {
-            if (of_draft) return Preparation::none();
-            Preparation preparation =
-                preparation_of(params_.preparation, request_, request_ * params_.nodes + node());
-            if constexpr (Config::kPenalties)
-              preparation.set_drafts(tree().path_to(node(), shared().speculation.path));
-            return preparation;
-          });
+    begin(
+        params_.preparation, request_, row,
+        [&] { return request_of(stages, request_, Config::kOrder, kVocab); },
+        [&] {
+          if (of_draft) return Preparation::none();
+          Preparation preparation =
+              preparation_of(params_.preparation, request_, request_ * params_.nodes + node());
+          if constexpr (Config::kPenalties)
+            preparation.set_drafts(tree().path_to(node(), shared().speculation.path));
+          return preparation;
+        });
     if (kRejection && !of_draft && child() != 0 && threadIdx.x == 0) {
       row.prefetch_token(tree().token(child()));
       draft_row().prefetch_token(tree().token(child()));

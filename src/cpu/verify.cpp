@@ -105,7 +105,7 @@ Verdict judge(const Spec& spec, const VerifyParams& params, u32 request, const D
 DraftTree tree_of(const VerifyParams& params, u32 request, u32 vocab) {
   DraftTree tree{};
   for (u32 node = 0; node < params.nodes; ++node) tree.load(params, request, node);
-  tree.link(params.nodes, vocab);
+  tree.link(params, vocab);
   return tree;
 }
 

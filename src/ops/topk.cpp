@@ -22,7 +22,7 @@ void check_topk(const Spec& spec, const TopKParams& params) {
 }  // namespace
 
 u32 plan_blocks_per_row(const TopKParams& params, Capacity capacity) {
-  return split_rows(params.batch, params.columns / kRoundTokens, capacity);
+  return split_rows(params.batch, divide_up(params.columns, kShortRow), capacity);
 }
 
 void topk(const Kernel& kernel, TopKCall call, CUstream stream) {

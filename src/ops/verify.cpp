@@ -58,9 +58,11 @@ void check_target_and_tree(const Spec& spec, const VerifyParams& params) {
 }
 
 u32 plan_judged_ahead(const VerifyParams& params, Capacity capacity) {
-  const u32 in_one_wave =
-      std::min(params.nodes, 2 * capacity.multiprocessors / std::max(params.batch, 1U));
-  return in_one_wave > 1 ? in_one_wave : 0;
+  // Tuned on an H200. Beyond this many, the nodes after a rejection waste more than the walk does.
+  constexpr u32 kWaves = 3;
+  const u32 nodes =
+      std::min(params.nodes, kWaves * capacity.multiprocessors / std::max(params.batch, 1U));
+  return nodes > 1 ? nodes : 0;
 }
 
 void verify(const Kernel& kernel, VerifyCall call, CUstream stream) {

@@ -115,6 +115,47 @@ TEST_CASE("gpu: every operation waits for the kernel before it", "[gpu]") {
   });
 }
 
+// A parameter in an array has a wait of its own, which could hide the lack of one for the row.
+TEST_CASE("gpu: every operation waits for its rows when its parameters are scalars", "[gpu]") {
+  const auto with_scalars = [](const Inputs* inputs) {
+    SampleArgs args = sampling(inputs);
+    args.temperatures = {};
+    args.temperature = 30;
+    return args;
+  };
+  check_waits([&](const Inputs* inputs, std::int32_t* outputs, CUstream stream) {
+    SampleArgs args = with_scalars(inputs);
+    args.tokens = outputs;
+    kernel_for(SAMPLING_RT_OP_SAMPLE).sample(args, stream);
+  });
+  check_waits([&](const Inputs* inputs, std::int32_t* outputs, CUstream stream) {
+    sampling_rt::Spec spec(SAMPLING_RT_F32, kInputColumns, 50);
+    spec.bitmask = spec.penalties = 1;
+    SampleArgs args = with_scalars(inputs);
+    const auto* words = reinterpret_cast<const std::int32_t*>(inputs->logits.data());
+    args.bitmask = sampling_rt::lists(words, kInputColumns / 32);
+    args.output_tokens = sampling_rt::lists(inputs->ids.data(), 1);
+    args.presence_penalty = -500;
+    args.tokens = outputs;
+    runtime().kernel(spec).sample(args, stream);
+  });
+  check_waits([&](const Inputs* inputs, std::int32_t* outputs, CUstream stream) {
+    sampling_rt::FilterArgs args;
+    args.out = outputs;
+    kernel_for(SAMPLING_RT_OP_FILTER).filter(with_scalars(inputs), args, stream);
+  });
+  for (const std::int64_t columns : {std::int64_t{4096}, kInputColumns}) {
+    check_waits([&](const Inputs* inputs, std::int32_t* outputs, CUstream stream) {
+      sampling_rt::TopKArgs args;
+      args.scores = inputs->logits.data();
+      args.batch = kInputRows;
+      args.columns = columns;
+      args.indices = outputs;
+      kernel_for(SAMPLING_RT_OP_TOPK).topk(args, stream);
+    });
+  }
+}
+
 #if CUDA_VERSION >= 13000
 TEST_CASE("gpu: a launch starts early where it can, unless it is an ordinary one", "[gpu]") {
   const bool can = require_gpu().device().arch >= 90;
