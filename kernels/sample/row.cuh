@@ -194,8 +194,9 @@ class BasicRow {
   /// Loads a tile of a pass over them all.
   Loaded<Share<Stored>> stream(u32 tile) const {
     const auto loaded = load_tile(tile);
-    // On an H100 this gains 5% on 16-bit rows. An f32 tile has enough bytes in flight without it.
-    if constexpr (size_of(kType) == 2) prefetch(cluster::next_tile(tile));
+    // This gains about 5%, except where two blocks of f32 tiles have enough bytes in flight anyway.
+    if constexpr (size_of(kType) == 2 || Config::kOp == Op::verify)
+      prefetch(cluster::next_tile(tile));
     return loaded;
   }
 
