@@ -41,11 +41,6 @@ class Output {
     }
   }
 
-  float result(float x, u32 token) const {
-    return kWritesProbs ? distribution_.probability(x, token)
-                        : distribution_.logit(x, token, largest_of(kType));
-  }
-
   void write_octets(Row row) const {
     row.for_each_octet(Direction::backwards, [&](u32 first, const Row::Octet& octet) {
       float results[Octet::kTokens];
@@ -81,6 +76,11 @@ class Output {
 
  private:
   using Packed = Piece<16 / size_of(kType), kType>;
+
+  float result(float x, u32 token) const {
+    return kWritesProbs ? distribution_.probability(x, token)
+                        : distribution_.logit(x, token, largest_of(kType));
+  }
 
   void store(u32 token, u32 bits) const {
     if constexpr (kType == Dtype::f32) {

@@ -85,8 +85,8 @@ struct Share {
 ///   contains(token)
 ///   contains(first, i)             the same for token i of a piece, which may be cheaper
 ///   has_vectors(base, first, end)  whether each piece of [first, end) is aligned, and whole
-///   has_piece(first)               where it has vectors, whether the row has them all up to this
-///   one kOutside                       the word that the other tokens read as
+///   has_piece(first)               where it has vectors, whether the row reaches this piece
+///   kOutside                       the word that the other tokens read as
 template <class Extent, Dtype kType = kDtype>
 class Reader {
  public:

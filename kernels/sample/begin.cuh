@@ -23,7 +23,7 @@ inline void prefetch_lists(const PreparationParams& params, u32 index) {
 
 /// Reads the parameters of row `index` into shared memory, and clears what later steps count into.
 /// A single thread calls request(), and one of another warp preparation(), so the two run side by
-/// side. What needs no global memory is done before the wait for earlier kernels.
+/// side. It waits for earlier kernels, as late as it can.
 template <class MakeRequest, class MakePreparation>
 void begin(const PreparationParams& lists, u32 index, Row row, MakeRequest request,
            MakePreparation preparation) {

@@ -9,7 +9,7 @@
 namespace srt {
 
 struct Bound {
-  float expected;  ///< The cut does not go below this.
+  float expected;  ///< The cut is very unlikely to go below this.
   float hoped;     ///< Where to gather from: higher, if the cut may keep more than a list holds.
   bool hopeless = false;  ///< It almost surely keeps more, so gathering would be wasted.
 };

@@ -11,7 +11,7 @@ namespace srt {
 constexpr u32 kRunTokens = kRunTiles * kTileTokens;
 static_assert(kRunTokens == kThreads * Octet::kTokens);
 
-/// Passes over a row go each way in turn, so that one starts with what the last left in L2.
+/// A pass that goes against the one before it starts with what that left in L2.
 enum class Direction { forwards, backwards };
 
 namespace cluster {

@@ -148,12 +148,12 @@ class RowRanking {
     const RowHistogram histogram(shared().row_bins);
     ValueRange range{};
     Tally before{0, 0};
-    bool whole = true;
+    bool whole = true;  // Otherwise the histogram is of one bin of the last.
 #pragma unroll 1
     while (true) {
       if (whole) range = {fmaxf(limit.floor, floor_), top_};
-      const float weighty_span =
-          whole ? 41 / rate.scale / rate.shrink : infinity();  // Weights are zero beyond it.
+      // Weights are zero beyond this.
+      const float weighty_span = whole ? 41 / rate.scale / rate.shrink : infinity();
       const ValueBins bins(range, fminf(depth_of(range.low, range.high), weighty_span));
       if (!whole || built_.change_to(range.low, rate)) {
         detail::build_row_bins(row_, bins, weigher);
@@ -176,10 +176,9 @@ class RowRanking {
       if (bin.own.count <= kCandidates)
         return {{End::reached, before.count, before.mass, 0}, range, bin.own.count};
       if (range.low == range.high) {
-        return {after(before,
-                      detail::prefix_in_ties(row_, range.low, weigher, remainder(limit, before))),
-                {},
-                0};
+        const Prefix rest =
+            detail::prefix_in_ties(row_, range.low, weigher, remainder(limit, before));
+        return {after(before, rest), {}, 0};
       }
       whole = false;  // The ends of the range part, so each level holds fewer.
       built_.forget();

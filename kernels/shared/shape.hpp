@@ -37,7 +37,7 @@ struct Shape {
 
   /// How many candidates fit in shared memory. A row that needs more is read again instead.
   [[nodiscard]] constexpr u32 candidates() const {
-    return edits ? 2048 : top_k > kSmallTopK ? 4096 : 3072;
+    return edits ? 2048 : top_k > kSmallTopK && tiles() <= 3072 ? 4096 : 3072;
   }
 
   /// Bins of the histogram over a whole row, each a count and a 64-bit mass.
@@ -45,7 +45,7 @@ struct Shape {
 
   /// The most tiles that the table of edits spans at once.
   [[nodiscard]] constexpr u32 window_tiles() const {
-    return !edits ? 0 : tiles() <= 264 ? tiles() : 96;
+    return !edits ? 0 : tiles() <= 260 ? tiles() : 96;
   }
 
   /// The most tokens that it holds at once. On an H200, twice as many cost 5% by shrinking L1.
