@@ -16,11 +16,12 @@ struct Trial {
 };
 
 /// Runs the trials on many threads at once, and describes the rows where a route is not the CPU.
-std::vector<std::string> disagreements(const std::vector<Trial>& trials) {
+std::vector<std::string> disagreements(const std::vector<Trial>& trials,
+                                       std::size_t threads = hardware_threads()) {
   const std::vector<Route> routes = gpu_routes();
   std::mutex mutex;
   std::vector<std::string> found;
-  parallel_for(trials.size(), [&](std::size_t i) {
+  const auto run = [&](std::size_t i) {
     const Trial& trial = trials[i];
     Random random(trial.seed);
     const Logits logits = varied_rows(trial.rows, trial.vocab, kDtypes[trial.variant % 3], random,
@@ -48,7 +49,8 @@ std::vector<std::string> disagreements(const std::vector<Trial>& trials) {
                             .str());
       }
     }
-  });
+  };
+  parallel_for(trials.size(), run, threads);
   return found;
 }
 
@@ -74,7 +76,8 @@ TEST_CASE("gpu: every route gives the CPU's token at vocabularies from 1 to 2^22
 
 // Small enough to run under compute-sanitizer, and large enough to take every path.
 TEST_CASE("gpu: every route gives the CPU's token on a few rows of each kind", "[gpu][sanitize]") {
-  CHECK(disagreements({{20011, 4 * kRowKinds, 0, 1}, {32768, 2 * kRowKinds, 23, 2}}) == kNone);
+  CHECK(disagreements({{20011, 4 * kRowKinds, 0, 1}, {32768, 2 * kRowKinds, 23, 2}},
+                      kSanitizedThreads) == kNone);
 }
 
 void check_audits(Route route, bool deterministic, std::int64_t draws) {

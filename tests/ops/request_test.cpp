@@ -80,9 +80,10 @@ struct RequestBatch {
 
 /// The combinations, by their index, for which holds(combination, index) is false.
 template <class Holds>
-std::vector<std::size_t> failing(const std::vector<Combination>& all, Holds holds) {
+std::vector<std::size_t> failing(const std::vector<Combination>& all, Holds holds,
+                                 std::size_t threads = hardware_threads()) {
   std::vector<char> held(all.size());
-  parallel_for(all.size(), [&](std::size_t i) { held[i] = holds(all[i], i) ? 1 : 0; });
+  parallel_for(all.size(), [&](std::size_t i) { held[i] = holds(all[i], i) ? 1 : 0; }, threads);
   std::vector<std::size_t> failed;
   for (std::size_t i = 0; i < all.size(); ++i) {
     if (held[i] == 0) failed.push_back(i);
@@ -235,7 +236,7 @@ TEST_CASE("gpu: a few short requests, for the sanitizer", "[gpu][sanitize]") {
     // With these seeds, one history has more distinct tokens than the kernel's table.
     return routes_agree({routes.front(), routes[routes.size() / 3]}, wanted, i + 1);
   };
-  CHECK(failing(some, passes) == kNoFailures);
+  CHECK(failing(some, passes, kSanitizedThreads) == kNoFailures);
 }
 
 }  // namespace

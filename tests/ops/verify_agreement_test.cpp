@@ -146,9 +146,9 @@ const Ids kNoneDiffer;
 
 /// The speculations, by their index, on which a route differs from the CPU.
 Ids differing(const std::vector<Route>& routes, const std::vector<Speculation>& all,
-              std::uint64_t seed) {
+              std::uint64_t seed, std::size_t threads = hardware_threads()) {
   Ids found(all.size(), -1);
-  parallel_for(all.size(), [&](std::size_t i) {
+  const auto run = [&](std::size_t i) {
     Drafted drafted(all[i], seed + i);
     if (all[i].rule == SAMPLING_RT_RULE_TARGET_ONLY && seed % 2 == 0)
       drafted.args.threshold_acc = 0.3F;
@@ -156,7 +156,8 @@ Ids differing(const std::vector<Route>& routes, const std::vector<Speculation>& 
     if (!std::ranges::all_of(routes,
                              [&](Route route) { return drafted.verified(route) == expected; }))
       found[i] = static_cast<int>(i);
-  });
+  };
+  parallel_for(all.size(), run, threads);
   std::erase(found, -1);
   return found;
 }
@@ -232,7 +233,7 @@ TEST_CASE("gpu: a few short speculations, for the sanitizer", "[gpu][sanitize]")
       {SAMPLING_RT_RULE_REJECTION, Dtype::bf16, 9001, 3, 2, 20},
       {SAMPLING_RT_RULE_REJECTION, Dtype::f32, 9001, 2, 2, 0, false, true},
       {SAMPLING_RT_RULE_TARGET_ONLY, Dtype::f16, 9001, 3, 2, 0, true}};
-  CHECK(differing({routes[routes.size() / 3]}, some, 0) == kNoneDiffer);
+  CHECK(differing({routes[routes.size() / 3]}, some, 0, kSanitizedThreads) == kNoneDiffer);
   Drafted drafted(some[0], 1);
   check_top_p_alone({routes[0]}, drafted, 0.95F);
 }

@@ -38,6 +38,9 @@ std::vector<Route> gpu_routes();
 
 const sampling_rt::Runtime& runtime();
 
+/// The threads of a test tagged [sanitize]. racecheck may hang when two launch at once.
+constexpr std::size_t kSanitizedThreads = 1;
+
 struct Drawn {
   Ids tokens;
   std::vector<std::uint32_t> status;
