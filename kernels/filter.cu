@@ -130,7 +130,7 @@ extern "C" __global__ void __launch_bounds__(kThreads, 2)
 
   begin(params, index, source, row);
   const Scan scan = scan_row(row, [](u32, u32) {});
-  let_next_kernel_start();
+  let_next_kernel_start_unless_crowded();
   choose(row, scan);
 
   if (cluster::rank() == 0 && threadIdx.x == 0) params.report(index, status_of(scan.top));

@@ -14,7 +14,7 @@ extern "C" __global__ void __launch_bounds__(kThreads, 2)
   if (threadIdx.x == warp::kLanes) shared().random = params.random(index, draw);
   begin(params, index, source, row);
   const Scan scan = scan_row(row, [](u32, u32) {});
-  let_next_kernel_start();
+  let_next_kernel_start_unless_crowded();
   const u32 token = choose(row, scan);
 
   if (cluster::rank() == 0 && threadIdx.x == 0) params.write_token(output, token);

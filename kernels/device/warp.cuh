@@ -50,13 +50,12 @@ T inclusive_sum(T x) {
 /// `high`. Each step tries 32 points at once, an odd stride apart so as to use every bank.
 template <class Predicate>
 u32 search(u32 low, u32 high, Predicate holds) {
-#pragma unroll 1
-  while (low < high) {
-    const u32 step = ((high - low) / kLanes + 1) | 1;
+  for (u32 span = high - low; span != 0;) {
+    const u32 step = (span / (kLanes + 1) + 1) | 1;
     const u32 offset = lane() * step + (step - 1);
-    const u32 first = __ffs(__ballot_sync(kAll, offset >= high - low || holds(low + offset))) - 1;
-    low += first * step;
-    high = low + lesser(step - 1, high - low);
+    const bool held = holds(low + lesser(offset, high - low));
+    low += step * __popc(__ballot_sync(kAll, offset < high - low && !held));
+    span = step - 1;
   }
   return low;
 }

@@ -45,7 +45,8 @@ struct Boundary {
   static Boundary at(Key last) { return {value_of(last), index_of(last)}; }
 
   [[nodiscard]] bool keeps(float x, u32 token) const {
-    return token <= index ? x >= value : x > value;
+    const bool ahead = token <= index;
+    return x > value || (x >= value && ahead);
   }
 };
 

@@ -11,20 +11,22 @@ namespace srt {
 inline void wait_for_earlier_kernels() { asm volatile("griddepcontrol.wait;" ::: "memory"); }
 
 /// A next kernel that waits in that way may start once every block has called this.
-///
-/// Not for a grid that takes most multiprocessors once. A like one behind it would put two blocks
-/// on each that is idle, which costs up to a quarter of its time.
-inline void let_next_kernel_start() {
+inline void let_next_kernel_start() { asm volatile("griddepcontrol.launch_dependents;"); }
+
+/// The same, but not for a grid that takes most multiprocessors once. Where its rows differ in
+/// work, a like grid behind it would put two blocks on each that falls idle, and take a quarter
+/// longer.
+inline void let_next_kernel_start_unless_crowded() {
   u32 multiprocessors;
   asm("mov.u32 %0, %%nsmid;" : "=r"(multiprocessors));
-  if (2 * gridDim.x <= multiprocessors || gridDim.x > multiprocessors)
-    asm volatile("griddepcontrol.launch_dependents;");
+  if (2 * gridDim.x <= multiprocessors || gridDim.x > multiprocessors) let_next_kernel_start();
 }
 
 #else
 
 inline void wait_for_earlier_kernels() {}
 inline void let_next_kernel_start() {}
+inline void let_next_kernel_start_unless_crowded() {}
 
 #endif
 
