@@ -35,6 +35,7 @@ void begin(const PreparationParams& lists, u32 index, Row row, MakeRequest reque
   if (threadIdx.x == 2 * warp::kLanes) {
     s.own_saw_nan = s.saw_nan = s.hot_count = s.own_candidates = s.bin_size = 0;
     s.bound = s.first_match = ~0U;
+    if constexpr (kGathersAgain) s.higher_floor = -infinity();
     if constexpr (kEdits) s.edits.saw_bad_id = 0;
   }
   if constexpr (kEdits) edits::clear();

@@ -111,7 +111,8 @@ class ClassRatios {
 };
 
 /// A little under the fine class maximum at which they reach `limit`, from a histogram of those
-/// above `low`. Needs `class_bins` cleared and `bound` set to all ones.
+/// above `low`. It also sets `higher_floor`. Needs `class_bins` cleared and `bound` set to all
+/// ones.
 inline float floor_by_fine_classes(const Scan& scan, Weigher weigher, float low, Limit limit) {
   constexpr u32 kCoarseShift = 23;  // A cluster's classes then weigh less than 2^32.
   const float width = depth_of(low, scan.top) * (1.0F / kClassBins);
@@ -145,9 +146,16 @@ inline float floor_by_fine_classes(const Scan& scan, Weigher weigher, float low,
   }
   const Tally before = block::scan(own).before;
   if (!before.reaches(limit) && (before + own).reaches(limit)) shared().bound = threadIdx.x;
+  const auto under = [&](u32 bin) { return at_depth((bin + 1.01F) * width, scan.top); };
+  if constexpr (kGathersAgain) {
+    // After an overflow a class is known to hold over kCandidates / count tokens on average, so
+    // this many should still hold `count`, with a quarter to spare.
+    const u32 fewer = limit.count * limit.count / (kCandidates * 4 / 5);
+    if (before.count < fewer && before.count + own.count >= fewer)
+      shared().higher_floor = under(threadIdx.x);
+  }
   __syncthreads();
-  return shared().bound < kClassBins ? at_depth((shared().bound + 1.01F) * width, scan.top)
-                                     : -kLargestFloat;
+  return shared().bound < kClassBins ? under(shared().bound) : -kLargestFloat;
 }
 
 }  // namespace detail

@@ -50,6 +50,17 @@ inline u32 draw_from_short(ShortRanking ranking, u32 size) {
   return draws() ? ranking.token_at(cut.draw(shared().random.low).mass) : 0;
 }
 
+/// As `gather_head`, but it raises `floor` once if the list overflows.
+inline u32 gather_from(Row row, float& floor) {
+#pragma unroll 1
+  while (true) {
+    const u32 size = gather_head(row, floor);
+    if (!kGathersAgain || size <= kCandidates || !(shared().higher_floor > floor)) return size;
+    floor = shared().higher_floor;
+    discard_head();
+  }
+}
+
 inline u32 find_token(Row row, const Scan& scan) {
   const Request& request = shared().request;
   if (scan.top == -infinity()) {
@@ -74,12 +85,12 @@ inline u32 find_token(Row row, const Scan& scan) {
   const u64 mass = by_tiles ? row_mass(shared().tiles, weigher) : 0;
   const Filters filters = filters_of(request, Config::kOrder, Config::kInput, scan.top, mass);
   if (threadIdx.x == 0) shared().filters = filters;  // They would take nine registers.
-  const Bound bound = bound_for(filters.widest(), scan, weigher.rate, mass);
+  Bound bound = bound_for(filters.widest(), scan, weigher.rate, mass);
   u32 size = kAnyCount;
   if (warp::uniform(bound.hopeless)) {
     __syncthreads();
   } else {
-    size = gather_head(row, bound.hoped);
+    size = gather_from(row, bound.hoped);
   }
   if (size <= kShortList) {
     ShortRanking::sort(size);

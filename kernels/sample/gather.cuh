@@ -121,6 +121,14 @@ inline u32 gather_head(Row row, float floor) {
   return detail::merge_candidates();
 }
 
+/// Undoes `gather_head`.
+inline void discard_head() {
+  cluster::sync();  // No block still reads the list or its size.
+  if (threadIdx.x < kShortList) shared().candidates[threadIdx.x] = 0;
+  if (threadIdx.x == 0) shared().hot_count = shared().own_candidates = 0;
+  __syncthreads();
+}
+
 /// Gathers the tokens in two ranges, which the caller knows to fit, by reading the whole row.
 inline u32 gather_ranges(Row row, ValueRange one, ValueRange other) {
   cluster::sync();  // No block still reads the previous list.

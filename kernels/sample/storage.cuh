@@ -27,6 +27,10 @@ constexpr u32 kTileGroups = kTileTokens / kGroupTokens;
 constexpr u32 kCandidates = kShape.candidates();
 constexpr u32 kRowBins = kShape.row_bins();
 
+/// Where neighbours have like values, a class holds several candidates. That overflows the list
+/// only at a large k, so only its kernels have the code to try a higher floor.
+constexpr bool kGathersAgain = Config::kTopK > kSmallTopK;
+
 /// A list this short is sorted by comparing every pair, with four threads to an entry.
 constexpr u32 kShortList = kThreads / 4;
 
@@ -165,6 +169,7 @@ struct alignas(16) Storage {
   u32 picked;
   u32 token;
   u32 bound;
+  float higher_floor;  ///< With kGathersAgain: for a list that overflows, or -inf.
   u32 own_saw_nan;
   u32 saw_nan;
   u32 hot_count;

@@ -13,6 +13,7 @@ struct Trial {
   std::size_t variant;  ///< Picks the dtype, the chain, the tie rule and the k bucket.
   std::uint64_t seed;
   std::int64_t draws = 1;
+  bool in_runs = false;  ///< Rows with runs and a large k, in place of every kind of both.
 };
 
 /// Runs the trials on many threads at once, and describes the rows where a route is not the CPU.
@@ -24,9 +25,15 @@ std::vector<std::string> disagreements(const std::vector<Trial>& trials,
   const auto run = [&](std::size_t i) {
     const Trial& trial = trials[i];
     Random random(trial.seed);
-    const Logits logits = varied_rows(trial.rows, trial.vocab, kDtypes[trial.variant % 3], random,
-                                      trial.seed * trial.rows);
-    const VariedParameters parameters(trial.rows, trial.vocab, random);
+    const Dtype dtype = kDtypes[trial.variant % 3];
+    const Logits logits = trial.in_runs ? rows_with_runs(trial.rows, trial.vocab, dtype, random)
+                                        : varied_rows(trial.rows, trial.vocab, dtype, random,
+                                                      trial.seed * trial.rows);
+    VariedParameters parameters(trial.rows, trial.vocab, random);
+    if (trial.in_runs) {
+      for (std::int32_t& k : parameters.top_ks)
+        k = random.one_of({100, 200, 600, 1024, 1024, 1536, 3000});
+    }
     sampling_rt::Spec spec = spec_of(logits, kPresets[trial.variant % 5], trial.variant % 4 == 3);
     spec.k = std::array{64, 1024, 0}[trial.variant / 3 % 3];
     SampleArgs args = parameters.args();
@@ -74,9 +81,21 @@ TEST_CASE("gpu: every route gives the CPU's token at vocabularies from 1 to 2^22
   CHECK(disagreements(trials) == kNone);
 }
 
+// The first list overflows. The second may be short, long, too short for the cut, or overflow too.
+TEST_CASE("gpu: every route gives the CPU's token where the large values are neighbours", "[gpu]") {
+  std::vector<Trial> trials;
+  for (const std::size_t variant : {3U, 4U, 5U, 12U, 21U, 22U}) {
+    trials.push_back({20011, 1000, variant, variant, 4, true});
+    trials.push_back({151936, 150, variant, variant, 4, true});
+  }
+  CHECK(disagreements(trials) == kNone);
+}
+
 // Small enough to run under compute-sanitizer, and large enough to take every path.
 TEST_CASE("gpu: every route gives the CPU's token on a few rows of each kind", "[gpu][sanitize]") {
-  CHECK(disagreements({{20011, 4 * kRowKinds, 0, 1}, {32768, 2 * kRowKinds, 23, 2}},
+  CHECK(disagreements({{20011, 4 * kRowKinds, 0, 1},
+                       {32768, 2 * kRowKinds, 23, 2},
+                       {20011, 24, 12, 3, 1, true}},
                       kSanitizedThreads) == kNone);
 }
 

@@ -86,6 +86,21 @@ Logits peaked_rows(std::size_t rows, std::size_t vocab, Dtype dtype, Random& ran
   return Logits::of(values, static_cast<std::int64_t>(vocab), dtype);
 }
 
+Logits rows_with_runs(std::size_t rows, std::size_t vocab, Dtype dtype, Random& random) {
+  std::vector<float> values(rows * vocab);
+  for (std::size_t i = 0; i < rows; ++i) {
+    const std::span row = std::span(values).subspan(i * vocab, vocab);
+    if (i % 2 == 0) std::ranges::generate(row, [&] { return random.bell(); });
+    const auto width = random.one_of<std::size_t>({2, 4, 6, 8, 8, 32});
+    for (auto runs = random.one_of({4, 12, 300, 1200, 1200}); runs > 0; --runs) {
+      const float height = 8 + 8 * random.uniform();
+      std::ranges::generate(row.subspan(random.below((vocab - width) / 8) * 8, width),
+                            [&] { return height + 0.01F * random.bell(); });
+    }
+  }
+  return Logits::of(values, static_cast<std::int64_t>(vocab), dtype);
+}
+
 VariedParameters::VariedParameters(std::size_t rows, std::size_t vocab, Random& random) {
   const auto all = static_cast<std::int32_t>(vocab);
   for (std::size_t row = 0; row < rows; ++row) {

@@ -42,6 +42,9 @@ Logits varied_rows(std::size_t rows, std::size_t vocab, Dtype dtype, Random& ran
 
 Logits peaked_rows(std::size_t rows, std::size_t vocab, Dtype dtype, Random& random);
 
+/// The large values come in a few or many runs of neighbours, over a flat or an all-equal rest.
+Logits rows_with_runs(std::size_t rows, std::size_t vocab, Dtype dtype, Random& random);
+
 /// Every stage on or off at random in each row, at usual and at extreme values.
 struct VariedParameters {
   VariedParameters(std::size_t rows, std::size_t vocab, Random& random);
