@@ -28,11 +28,12 @@ set(CMAKE_BUILD_RPATH_USE_ORIGIN ON)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 
-# The last two keep the CPU's tokens equal to the GPU's, whatever flags the builder adds.
-add_compile_options(-Wall -Wextra -Wshadow -fno-fast-math -ffp-contract=off)
+set(srt_warnings -Wall -Wextra -Wshadow)
 if(SAMPLING_RT_WERROR)
-  add_compile_options(-Werror)
+  list(APPEND srt_warnings -Werror)
 endif()
+# The last two keep the CPU's tokens equal to the GPU's, whatever flags the builder adds.
+add_compile_options(${srt_warnings} -fno-fast-math -ffp-contract=off)
 if(SAMPLING_RT_SANITIZE)
   add_compile_options(-fsanitize=${SAMPLING_RT_SANITIZE} -fno-sanitize-recover=all)
   add_link_options(-fsanitize=${SAMPLING_RT_SANITIZE})

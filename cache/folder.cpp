@@ -72,9 +72,7 @@ Folder Folder::create_child(const std::string& name) const {
 }
 
 std::optional<std::string> Folder::read(const std::string& name, std::size_t largest) const {
-  // O_NONBLOCK, or a named pipe in the entry's place would hang the open.
-  const Descriptor file(
-      ::openat(descriptor_.get(), name.c_str(), O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC));
+  const Descriptor file = try_open(name);
   if (!file && errno == ENOENT) return std::nullopt;
   if (!file && errno == ELOOP) throw Damaged("it is a link");
   struct stat status{};
@@ -118,6 +116,12 @@ Descriptor Folder::open_or_create(const std::string& name) const {
   return file;
 }
 
+Descriptor Folder::try_open(const std::string& name) const {
+  // O_NONBLOCK, or a named pipe in the file's place would hang the open.
+  return Descriptor(
+      ::openat(descriptor_.get(), name.c_str(), O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC));
+}
+
 std::vector<std::string> Folder::names() const {
   const int own = ::openat(descriptor_.get(), ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
   if (own < 0 && errno == ENOENT) return {};
@@ -159,10 +163,10 @@ void Folder::try_touch(const std::string& name) const noexcept {
   ::utimensat(descriptor_.get(), name.c_str(), nullptr, AT_SYMLINK_NOFOLLOW);
 }
 
-mode_t Folder::permissions() const {
+struct stat Folder::status() const {
   struct stat status{};
   if (::fstat(descriptor_.get(), &status) != 0) fail("cannot read", path_);
-  return status.st_mode & ACCESSPERMS;
+  return status;
 }
 
 }  // namespace srt::cache

@@ -58,6 +58,9 @@ class Folder {
 
   [[nodiscard]] Descriptor open_or_create(const std::string& name) const;
 
+  /// None if it cannot be opened, with the reason in errno.
+  [[nodiscard]] Descriptor try_open(const std::string& name) const;
+
   /// In order.
   [[nodiscard]] std::vector<std::string> names() const;
 
@@ -73,7 +76,8 @@ class Folder {
   void try_rename(const std::string& from, const std::string& to) const noexcept;
   void try_touch(const std::string& name) const noexcept;
 
-  [[nodiscard]] mode_t permissions() const;
+  [[nodiscard]] struct stat status() const;
+  [[nodiscard]] mode_t permissions() const { return status().st_mode & ACCESSPERMS; }
   [[nodiscard]] const std::filesystem::path& path() const { return path_; }
 
  private:

@@ -6,6 +6,16 @@
 #include <thread>
 
 namespace srt::cache {
+namespace {
+
+/// A holder removes its file, and a lock on a removed file excludes nobody.
+bool is_named(const Descriptor& file, const Folder& folder, const std::string& name) {
+  struct stat held{};
+  const std::optional<struct stat> named = folder.status(name);
+  return ::fstat(file.get(), &held) == 0 && named && named->st_ino == held.st_ino;
+}
+
+}  // namespace
 
 std::optional<LockFile> LockFile::try_once(Folder folder, const std::string& name) {
   Descriptor file = folder.open_or_create(name);
@@ -14,11 +24,7 @@ std::optional<LockFile> LockFile::try_once(Folder folder, const std::string& nam
     throw LockFailed(errno, std::generic_category(),
                      "cannot lock " + (folder.path() / name).string());
   }
-  // The previous holder removes the file, and a lock on a removed file excludes nobody.
-  struct stat held{};
-  const std::optional<struct stat> named = folder.status(name);
-  if (::fstat(file.get(), &held) != 0 || !named || named->st_ino != held.st_ino)
-    return std::nullopt;
+  if (!is_named(file, folder, name)) return std::nullopt;
   return LockFile(std::move(folder), name, std::move(file));
 }
 
@@ -42,6 +48,18 @@ std::optional<LockFile> LockFile::acquire(std::function<Folder()> open, std::str
   }
   waiter.join();
   return result.get();
+}
+
+bool LockFile::remove_if_free(const Folder& folder, const std::string& name) {
+  // What cannot be opened or locked at all is in nobody's use as a lock.
+  const Descriptor file = folder.try_open(name);
+  if (!file && errno == ENOENT) return false;
+  if (file) {
+    if (::flock(file.get(), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) return false;
+    if (!is_named(file, folder, name)) return false;
+  }
+  folder.remove(name);
+  return true;
 }
 
 LockFile::~LockFile() {

@@ -23,6 +23,10 @@ class LockFile {
   static std::optional<LockFile> acquire(std::function<Folder()> open, std::string name,
                                          std::chrono::duration<double> patience);
 
+  /// Removes a lock file that nobody holds, and says whether it did. Removing one that is held
+  /// would let a second builder in.
+  static bool remove_if_free(const Folder& folder, const std::string& name);
+
   LockFile(LockFile&&) = default;
   ~LockFile();
 

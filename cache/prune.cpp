@@ -16,18 +16,18 @@ Pruned prune(const Store& store, const Limits& limits) {
     // Another host's clock may be ahead of this one.
     const auto age = std::max<std::chrono::duration<double>>(now - file.last_use, {});
     if (file.kind != StoredFile::Kind::entry) {
-      if (age < limits.leftover_age) continue;
+      if (age < limits.leftover_age || !store.remove(file)) continue;
       ++pruned.leftovers;
     } else if (file.address != limits.spared &&
                ((limits.bytes && (pruned.bytes_kept > *limits.bytes || *limits.bytes == 0)) ||
-                (limits.age && age >= *limits.age))) {
+                (limits.age && age >= *limits.age)) &&
+               store.remove(file)) {
       ++pruned.removed;
       pruned.bytes_kept -= file.bytes;
     } else {
       ++pruned.kept;
       continue;
     }
-    store.remove(file);
     pruned.bytes_freed += file.bytes;
   }
   return pruned;

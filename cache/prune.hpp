@@ -9,8 +9,8 @@ struct Limits {
   std::optional<std::uint64_t> bytes = {};
   std::optional<std::chrono::duration<double>> age = {};  ///< Since the last use.
 
-  /// Younger locks and temporary files may have a live owner, and younger damaged entries someone
-  /// who wants to look at them. Removing any of them is safe all the same.
+  /// Younger temporary files may have a live owner, and younger damaged entries someone who wants
+  /// to look at them. Removing them is safe all the same. A lock stays for as long as it is held.
   std::chrono::duration<double> leftover_age = std::chrono::hours(1);
 
   std::optional<Address> spared = {};

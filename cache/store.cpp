@@ -1,5 +1,7 @@
 #include "cache/store.hpp"
 
+#include <unistd.h>
+
 namespace srt::cache {
 namespace {
 
@@ -92,29 +94,46 @@ void Store::set_aside(const Address& address) const {
   }
 }
 
-void Store::remove(const StoredFile& file) const {
+bool Store::remove(const StoredFile& file) const {
   const std::string family = file.address.family.hex();
   const std::optional<Folder> layout = open_layout();
-  if (!layout) return;
-  if (const auto folder = layout->child(family)) folder->remove(file.name);
+  if (!layout) return true;
+  if (const auto folder = layout->child(family)) {
+    if (file.kind != StoredFile::Kind::lock) {
+      folder->remove(file.name);
+    } else if (!LockFile::remove_if_free(*folder, file.name)) {
+      return false;
+    }
+  }
   layout->try_remove_folder(family);
+  return true;
 }
 
-std::optional<Folder> Store::trusted(std::optional<Folder> folder) const {
-  if (folder && trust_ == Trust::not_world_writable && (folder->permissions() & S_IWOTH) != 0) {
-    throw Untrusted(folder->path().string());
+std::optional<Folder> Store::open_below_root(std::initializer_list<std::string> names) const {
+  bool is_shared = false;  // The other members of the group then own some of what is inside.
+  const auto check = [&](const Folder& folder) {
+    if (trust_ == Trust::any_folder) return;
+    const struct stat status = folder.status();
+    if ((status.st_mode & S_IWOTH) != 0) throw Untrusted(folder.path().string(), std::nullopt);
+    is_shared = is_shared || ((status.st_mode & S_IWGRP) != 0 &&
+                              (status.st_gid == ::getegid() || ::group_member(status.st_gid) != 0));
+    if (!is_shared && status.st_uid != ::geteuid() && status.st_uid != 0)
+      throw Untrusted(folder.path().string(), status.st_uid);
+  };
+  std::optional<Folder> folder = Folder::open(root_);
+  for (const std::string& name : names) {
+    if (!folder) return std::nullopt;
+    check(*folder);
+    folder = folder->child(name);
   }
+  if (folder) check(*folder);
   return folder;
 }
 
-std::optional<Folder> Store::open_layout() const {
-  const std::optional<Folder> root = trusted(Folder::open(root_));
-  return root ? trusted(root->child(kLayout)) : std::nullopt;
-}
+std::optional<Folder> Store::open_layout() const { return open_below_root({kLayout}); }
 
 std::optional<Folder> Store::open_family(const Digest& family) const {
-  const std::optional<Folder> layout = open_layout();
-  return layout ? trusted(layout->child(family.hex())) : std::nullopt;
+  return open_below_root({kLayout, family.hex()});
 }
 
 Folder Store::create_family(const Digest& family) const {

@@ -12,13 +12,18 @@
 
 namespace srt::cache {
 
-/// Anyone can write to a part of the store, and so plant an entry.
+/// A stranger can write to a folder of the store, and so plant an entry. The message is its path.
 class Untrusted : public std::runtime_error {
  public:
-  using std::runtime_error::runtime_error;
+  Untrusted(const std::string& path, std::optional<uid_t> other_owner)
+      : std::runtime_error(path), owner(other_owner) {}
+
+  std::optional<uid_t> owner;  ///< Nothing if anyone can write to it.
 };
 
-enum class Trust { any_folder, not_world_writable };
+/// With `no_strangers`, a folder is not world-writable, and is this user's or root's, or is in a
+/// store that one of this user's groups may write to.
+enum class Trust { any_folder, no_strangers };
 
 /// A file that the store made, told by its name. No other file is ever listed or removed.
 struct StoredFile {
@@ -61,11 +66,14 @@ class Store {
   void mark_used(const Address& address) const;
   void set_aside(const Address& address) const;
 
-  /// Also removes the family's folder if that leaves it empty.
-  void remove(const StoredFile& file) const;
+  /// Also removes the family's folder if that leaves it empty. False for a lock that is held, which
+  /// stays.
+  [[nodiscard]] bool remove(const StoredFile& file) const;
 
  private:
-  [[nodiscard]] std::optional<Folder> trusted(std::optional<Folder> folder) const;
+  /// Checks each folder on the way down from the root.
+  [[nodiscard]] std::optional<Folder> open_below_root(
+      std::initializer_list<std::string> names) const;
   [[nodiscard]] std::optional<Folder> open_layout() const;
   [[nodiscard]] std::optional<Folder> open_family(const Digest& family) const;
   [[nodiscard]] Folder create_family(const Digest& family) const;

@@ -1,10 +1,25 @@
 // Writes out the distribution that `sample` would draw from. One cluster of blocks takes a row.
-#include "sample/choose.cuh"
+#include "sampler/sampler.cuh"
 
 namespace srt {
 namespace {
 
+using namespace sampler;
+
 constexpr bool kWritesProbs = Config::kOutput == Values::probs;
+constexpr u32 kSharedBytes = kShape.shared_bytes(false);
+
+struct Policy {
+  static constexpr u32 kResidentBlocks = resident_blocks(__CUDA_ARCH__ / 10, kSharedBytes, 2);
+  static constexpr bool kKeepsCut = true;
+  static constexpr bool kKeepsTileMaxima = false;
+};
+
+struct Storage {
+  RowStorage row;
+  ScratchStorage scratch;
+};
+static_assert(sizeof(Storage) <= kShape.declared_bytes(false));
 
 template <Dtype kType>
 u32 rounded(float x) {
@@ -22,21 +37,21 @@ class Output {
         distribution_(distribution) {}
 
   /// Where the candidates include every kept token, the row is not read again.
-  void write_candidates() const {
+  void write_candidates(const RowStorage& s) const {
     const u32 cut =
         rounded<kType>(kWritesProbs ? 0 : -infinity()) * (kType == Dtype::f32 ? 1 : 0x10001);
 #pragma unroll 1
     for (u32 run = cluster::rank() * kRunTokens; run < kVocab;
          run += cluster::size() * kRunTokens) {
 #pragma unroll
-      for (u32 i = 0; i < kRunTokens; i += kThreads * Packed::kTokens)
-        store(run + i + threadIdx.x * Packed::kTokens, Packed{{cut, cut, cut, cut}});
+      for (u32 i = 0; i < kRunTokens; i += kThreads * Vector::kTokens)
+        store(run + i + threadIdx.x * Vector::kTokens, Vector{{cut, cut, cut, cut}});
     }
     __syncthreads();
 #pragma unroll 1
-    for (u32 i = threadIdx.x; i < shared().listed; i += kThreads) {
-      const Key key = shared().candidates[i];
-      if (key >= shared().kept.last && cluster::owns(index_of(key)))
+    for (u32 i = threadIdx.x; i < s.listed; i += kThreads) {
+      const Key key = s.candidates.keys()[i];
+      if (key >= s.kept.last && block_owns(index_of(key)))
         store(index_of(key), rounded<kType>(result(value_of(key), index_of(key))));
     }
   }
@@ -46,9 +61,9 @@ class Output {
       float results[Octet::kTokens];
 #pragma unroll
       for (u32 i = 0; i < Octet::kTokens; ++i) results[i] = result(octet[i], first + i);
-      Packed vectors[Octet::kTokens / Packed::kTokens];
+      Vector vectors[Octet::kTokens / Vector::kTokens];
 #pragma unroll
-      for (u32 i = 0; i < Octet::kTokens / Packed::kInWord; ++i) {
+      for (u32 i = 0; i < Octet::kTokens / Vector::kInWord; ++i) {
         vectors[i / 4].words[i % 4] =
             kType == Dtype::f32
                 ? bits_of(results[i])
@@ -57,8 +72,8 @@ class Output {
       if constexpr (kType == Dtype::f32) {
         // Neighbours swap halves, so that each store fills whole sectors.
         const bool odd = warp::lane() % 2 != 0;
-        Packed early;
-        Packed late;
+        Vector early;
+        Vector late;
 #pragma unroll
         for (u32 i = 0; i < 4; ++i) {
           const u32 other =
@@ -75,7 +90,7 @@ class Output {
   }
 
  private:
-  using Packed = Piece<16 / size_of(kType), kType>;
+  using Vector = Packed<16 / size_of(kType), kType>;
 
   float result(float x, u32 token) const {
     return kWritesProbs ? distribution_.probability(x, token)
@@ -91,18 +106,18 @@ class Output {
   }
 
   /// Stores those that lie in the vocabulary.
-  void store(u32 first, const Packed& packed) const {
+  void store(u32 first, const Vector& vector) const {
     if (first >= kVocab) return;
-    if (Vocabulary<kType, Values::logits>::has_vectors(row_, first, first + Packed::kTokens)) {
-      const u32* words = packed.words;
+    if (Vocabulary<kType, Values::logits>::has_vectors(row_, first, first + Vector::kTokens)) {
+      const u32* words = vector.words;
       *reinterpret_cast<uint4*>(row_ + first * size_of(kType)) = {words[0], words[1], words[2],
                                                                   words[3]};
       return;
     }
 #pragma unroll
-    for (u32 i = 0; i < Packed::kTokens; ++i) {
+    for (u32 i = 0; i < Vector::kTokens; ++i) {
       if (first + i < kVocab)
-        store(first + i, packed.words[i / Packed::kInWord] >> i % Packed::kInWord * 16);
+        store(first + i, vector.words[i / Vector::kInWord] >> i % Vector::kInWord * 16);
     }
   }
 
@@ -111,10 +126,9 @@ class Output {
 };
 
 template <Dtype kType>
-void write_row(const FilterParams& params, u32 index, Row row, float top) {
-  const Output<kType> output(params, index, drawn_from(top));
-  if (shared().listed != 0) {
-    output.write_candidates();
+void write_row(const Output<kType>& output, Row row, const RowStorage& s) {
+  if (s.listed != 0) {
+    output.write_candidates(s);
   } else {
     output.write_octets(row);
   }
@@ -122,22 +136,22 @@ void write_row(const FilterParams& params, u32 index, Row row, float top) {
 
 }  // namespace
 
-extern "C" __global__ void __launch_bounds__(kThreads, 2)
+extern "C" __global__ void __launch_bounds__(kThreads, Policy::kResidentBlocks)
     sampling_rt_filter(const __grid_constant__ FilterParams params) {
+  Storage& s = ptx::dynamic_shared<Storage>();
+  const Sampler<Policy> sampler(s.row, s.scratch);
   const u32 index = cluster::index();
-  const SourceRow source = params.source(index);
-  const Row row(params.logits, source.index * params.row_stride);
 
-  begin(params, index, source, row);
-  const Scan scan = scan_row(row, [](u32, u32) {});
+  const Row row = sampler.begin(params, index);
+  const Scan scan = sampler.scan(row);
   let_next_kernel_start_unless_crowded();
-  choose(row, scan);
+  sampler.choose(row, scan, {0, true});
 
-  if (cluster::rank() == 0 && threadIdx.x == 0) params.report(index, status_of(scan.top));
+  if (cluster::rank() == 0 && threadIdx.x == 0) params.report(index, sampler.status(scan.max));
   if (kDtype == Dtype::f32 || params.f32_out) {
-    write_row<Dtype::f32>(params, index, row, scan.top);
+    write_row<Dtype::f32>({params, index, sampler.distribution(scan.max)}, row, s.row);
   } else {
-    write_row<kDtype>(params, index, row, scan.top);
+    write_row<kDtype>({params, index, sampler.distribution(scan.max)}, row, s.row);
   }
   cluster::leave();
 }

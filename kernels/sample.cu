@@ -1,30 +1,62 @@
 // Logits to token ids. One cluster of blocks makes one draw.
-#include "sample/logprobs.cuh"
+#include "sampler/logprobs.cuh"
+#include "sampler/sampler.cuh"
 
 namespace srt {
+namespace {
 
-extern "C" __global__ void __launch_bounds__(kThreads, 2)
+using namespace sampler;
+
+constexpr bool kRawLogprobs = Config::kLogprobs == Logprobs::raw;
+constexpr u32 kSharedBytes = kShape.shared_bytes(kRawLogprobs);
+
+struct Policy {
+  static constexpr u32 kResidentBlocks = resident_blocks(__CUDA_ARCH__ / 10, kSharedBytes, 2);
+  static constexpr bool kKeepsCut = Config::kLogprobs != Logprobs::none;
+  static constexpr bool kKeepsTileMaxima = Config::kLogprobs == Logprobs::processed;
+};
+
+struct Storage {
+  RowStorage row;
+  TileSummary raw_tiles[kRawLogprobs ? kTiles : 1];  ///< By slot.
+  union {
+    ScratchStorage scratch;                     ///< Until the token is chosen.
+    LogprobWriter<Config::kLogprobs> logprobs;  ///< From then on.
+  };
+};
+static_assert(sizeof(Storage) <= kShape.declared_bytes(kRawLogprobs));
+
+}  // namespace
+
+extern "C" __global__ void __launch_bounds__(kThreads, Policy::kResidentBlocks)
     sampling_rt_sample(const __grid_constant__ SampleParams params) {
+  Storage& s = ptx::dynamic_shared<Storage>();
+  const Sampler<Policy> sampler(s.row, s.scratch);
   const u32 output = cluster::index();
   const u32 index = params.draws == 1 ? output : output / params.draws;
   const u32 draw = output - index * params.draws;
-  const SourceRow source = params.source(index);
-  const Row row(params.logits, source.index * params.row_stride);
 
-  if (threadIdx.x == warp::kLanes) shared().random = params.random(index, draw);
-  begin(params, index, source, row);
-  const Scan scan = scan_row(row, [](u32, u32) {});
+  sampler.set_random([&] { return params.random(index, draw); });
+  const Row row = sampler.begin(params, index);
+  const bool sums_twice = kRawLogprobs && params.logprobs.wanted() && !sampler.sums_raw_row();
+  const auto summarize_stored = [&](u32 slot, const auto& stored) {
+    if (sums_twice) summarize_raw<Config::kInput>(stored, s.raw_tiles[slot]);
+  };
+  const Scan scan = sampler.scan(row, summarize_stored, [](u32, u32) {});
   let_next_kernel_start_unless_crowded();
-  const u32 token = choose(row, scan);
+  const bool needs_cut = Config::kLogprobs == Logprobs::processed && params.logprobs.wanted();
+  const u32 token = sampler.choose(row, scan, {params.draw_version, needs_cut});
 
-  if (cluster::rank() == 0 && threadIdx.x == 0) params.write_token(output, token);
+  if (cluster::rank() == 0 && threadIdx.x == 0) params.write_token(index, draw, token);
   if (cluster::rank() == 0 && threadIdx.x == warp::kLanes && draw == 0)
-    params.report(index, status_of(scan.top));
-  if constexpr (Config::kLogprobs == Logprobs::raw) {
-    write_logprobs(params, output, row.raw(), shared().second_tiles, token, scan.top);
-  } else if constexpr (Config::kLogprobs == Logprobs::processed) {
-    write_logprobs(params, output, row, shared().tiles, token, scan.top);
-  }
+    params.report(index, sampler.status(scan.max));
+  const auto write_logprobs = [&](auto described, const TileSummary* tiles) {
+    if (!params.logprobs.wanted()) return;
+    s.logprobs.write(params, output, described, tiles, token, scan.max == -infinity(), s.row.kept,
+                     [&] { return sampler.distribution(scan.max); });
+  };
+  if constexpr (kRawLogprobs) write_logprobs(row.raw(), sums_twice ? s.raw_tiles : s.row.tiles);
+  if constexpr (Config::kLogprobs == Logprobs::processed) write_logprobs(row, s.row.tiles);
   cluster::leave();
 }
 

@@ -10,27 +10,17 @@ add_custom_command(
   VERBATIM)
 
 # Everything under the C ABI. The tools and tests link it too.
-add_library(srt_core STATIC
-  audit/audit.cpp audit/auditor.cpp audit/fit.cpp audit/logits.cpp audit/reference.cpp
-  audit/speculation.cpp
-  common/json.cpp common/text.cpp common/units.cpp
-  cpu/prepared_row.cpp cpu/ranking.cpp cpu/row.cpp cpu/sample.cpp cpu/tiles.cpp cpu/topk.cpp
-  cpu/values.cpp cpu/verify.cpp
-  driver/cuda.cpp driver/nvrtc.cpp driver/resources.cpp
-  jit/events.cpp jit/layers.cpp jit/modules.cpp jit/prewarm.cpp jit/recipe.cpp jit/settings.cpp
-  embedded_sources.cpp
-  ops/arguments.cpp ops/distribution.cpp ops/filter.cpp ops/kernel.cpp ops/sample.cpp ops/topk.cpp
-  ops/verify.cpp
-  spec/chain.cpp spec/manifest.cpp spec/spec.cpp)
-target_include_directories(srt_core PUBLIC . ${kernels})
+file(GLOB api_sources CONFIGURE_DEPENDS api/*.cpp)
+file(GLOB core_sources CONFIGURE_DEPENDS */*.cpp)
+list(REMOVE_ITEM core_sources ${api_sources})
+add_library(srt_core STATIC ${core_sources} embedded_sources.cpp)
+target_include_directories(srt_core PUBLIC . ${kernels} ${PROJECT_SOURCE_DIR}/include)
 target_include_directories(srt_core SYSTEM PUBLIC ${SAMPLING_RT_CUDA_INCLUDE})
 target_link_libraries(srt_core PUBLIC
   srt_cache srt_logging nlohmann_json::nlohmann_json ${CMAKE_DL_LIBS})
 target_compile_definitions(srt_core PRIVATE SAMPLING_RT_NVRTC_FOLDER="${SAMPLING_RT_NVRTC_FOLDER}")
 
-add_library(sampling_rt SHARED
-  api/api.cpp api/fields.cpp api/runtime.cpp api/sample_calls.cpp api/structs.cpp api/system.cpp
-  api/topk_call.cpp)
+add_library(sampling_rt SHARED ${api_sources})
 add_library(sampling_rt::sampling_rt ALIAS sampling_rt)
 target_include_directories(sampling_rt PUBLIC
   $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)

@@ -41,6 +41,16 @@ SAMPLING_RT_API const char* sampling_rt_version(void);
 /* Frees text that a function of this library returned through a char**. */
 SAMPLING_RT_API void sampling_rt_free_text(char* text);
 
+/* ---- Limits ---- */
+
+/* As of this header's release. A later library may allow more. */
+enum {
+  SAMPLING_RT_MAX_VOCAB = 1 << 22,
+  SAMPLING_RT_MAX_OUTPUTS = (1 << 27) - 1, /* Of batch * draws. */
+  SAMPLING_RT_MAX_TOP_COUNT = 32,          /* Of the top logprobs of a draw. */
+  SAMPLING_RT_MAX_SELECTED = 8192          /* Of k, for SAMPLING_RT_OP_TOPK. */
+};
+
 /* ---- Runtime ---- */
 
 typedef struct sampling_rt_runtime sampling_rt_runtime;
@@ -78,12 +88,17 @@ typedef struct sampling_rt_stats {
   uint64_t failed;
   uint64_t damaged; /* Cache entries that failed their check, and were not used. */
   double compile_seconds;
-  uint64_t row_status; /* Every SAMPLING_RT_ROW_* bit that a finished call has ever raised. */
+  uint64_t row_status; /* Every SAMPLING_RT_ROW_* bit that a call has raised, until it is taken. */
 } sampling_rt_stats;
 
 /* Does not synchronize with any device. */
 SAMPLING_RT_API sampling_rt_result sampling_rt_get_stats(const sampling_rt_runtime* runtime,
                                                          sampling_rt_stats* stats, size_t size);
+
+/* Gives the row_status of sampling_rt_stats and clears it, so that a server can poll it as an
+ * alarm. A bit that is raised meanwhile shows in this call or the next. Does not synchronize. */
+SAMPLING_RT_API sampling_rt_result sampling_rt_take_row_status(sampling_rt_runtime* runtime,
+                                                               uint64_t* row_status);
 
 /* The driver, NVRTC, the devices and the cache folder as JSON, with a remedy for what is missing.
  * Starts CUDA. Free the text with sampling_rt_free_text(). */
@@ -195,7 +210,7 @@ enum {
 typedef struct sampling_rt_module_info {
   size_t size;
   sampling_rt_origin origin;
-  int32_t arch; /* 90 for sm_90. */
+  int32_t arch; /* The module's: 90 for sm_90. It may be a lower minor version than the GPU's. */
   double seconds;
   char key[40]; /* 32 hexadecimal digits. */
 } sampling_rt_module_info;
@@ -222,6 +237,9 @@ typedef struct sampling_rt_manifest_args {
   int32_t check;                 /* 1: compile nothing, and report what is missing. */
   sampling_rt_progress progress; /* May be null. */
   void* user;
+  /* May be null. Asked before each module, by one thread at a time. If it returns other than 0, the
+   * module is only looked for, as with `check`. */
+  int32_t (*should_stop)(void* user);
 } sampling_rt_manifest_args;
 
 SAMPLING_RT_API void sampling_rt_manifest_args_init(sampling_rt_manifest_args* args, size_t size);
@@ -250,6 +268,29 @@ SAMPLING_RT_API sampling_rt_result sampling_rt_get_kernel(sampling_rt_runtime* r
                                                           const sampling_rt_kernel** kernel,
                                                           sampling_rt_module_info* info);
 
+/* ---- The cache ---- */
+
+/* These two need no runtime, and other processes may use the cache meanwhile. `options` names the
+ * folders, and may be null. Free their JSON with sampling_rt_free_text(). */
+
+/* Reads and checks every entry of every folder. One that is not sound has the field "damage". */
+SAMPLING_RT_API sampling_rt_result sampling_rt_describe_cache(const sampling_rt_options* options,
+                                                              char** json);
+
+typedef struct sampling_rt_prune_args {
+  size_t size;
+  int64_t max_bytes;      /* 0 removes every entry. -1 (default) is the cache's own cap. */
+  double max_age_seconds; /* Since an entry's last use. -1 (default) is no limit. */
+} sampling_rt_prune_args;
+
+SAMPLING_RT_API void sampling_rt_prune_args_init(sampling_rt_prune_args* args, size_t size);
+
+/* Removes the least recently used entries of the writable folder, and what is left of failed
+ * writes. The report counts what went and what stayed. */
+SAMPLING_RT_API sampling_rt_result sampling_rt_prune_cache(const sampling_rt_options* options,
+                                                           const sampling_rt_prune_args* args,
+                                                           char** report);
+
 /* ---- Sampling ---- */
 
 /* Bits of a row's status. */
@@ -263,9 +304,17 @@ enum {
 /* Values that take the place of a scalar parameter when `data` is not null. */
 typedef struct sampling_rt_array {
   const void* data;
-  sampling_rt_dtype dtype; /* F32 or F64 for a real parameter, I32 or I64 for an integer one. */
-  int32_t single;          /* 0: one element per row. 1: one element, which acts as the scalar. */
+  sampling_rt_dtype dtype; /* Any float for a real parameter, and I32 or I64 for an integer one. */
+  int32_t single;          /* One of the values below. */
 } sampling_rt_array;
+
+enum {
+  SAMPLING_RT_PER_ROW = 0, /* An element for each row. */
+  SAMPLING_RT_SINGLE = 1,  /* One element, which acts as the scalar. */
+  /* One element, which acts as an array that repeats it. Only a seed tells the two apart: a scalar
+   * is mixed with each row's number, and an array's elements are not. */
+  SAMPLING_RT_REPEATED = 2
+};
 
 enum { SAMPLING_RT_DENSE = -1 };
 
@@ -316,7 +365,8 @@ typedef struct sampling_rt_sample_args {
   /* The mask, the bias and the penalties come before the chain, in this order. Each needs its field
    * of the spec. */
 
-  /* I32 words. Token i is allowed if bit i % 32 of word i / 32 is set. */
+  /* I32 words. Token i is allowed if bit i % 32 of word i / 32 is set. A mask may be up to 2%
+   * short of the vocab, and then bans the tokens past it. */
   sampling_rt_lists bitmask;
   sampling_rt_array bitmask_indices; /* Each row's mask, or -1 for none. Default: its own. */
   int64_t bitmask_rows;              /* How many masks there are. Only with bitmask_indices. */
@@ -326,7 +376,7 @@ typedef struct sampling_rt_sample_args {
   sampling_rt_lists bias_values;
 
   sampling_rt_lists prompt_tokens;
-  sampling_rt_lists output_tokens; /* At most 262000 wide. */
+  sampling_rt_lists output_tokens; /* At most 2000000 wide. */
   float repetition_penalty;        /* Finite and above 0. Default 1. For tokens of either list. */
   float frequency_penalty;         /* Finite. Default 0. Times the token's count in the output. */
   float presence_penalty;          /* Finite. Default 0. Once, if that count is above 0. */
@@ -341,6 +391,26 @@ typedef struct sampling_rt_sample_args {
   void* rank; /* From 1: the token's place in the order. */
   void* top_ids;
   float* top_logprobs;
+
+  int64_t token_row_stride; /* Of tokens, in elements: draws or more, or DENSE (default). */
+  /* 1 keeps exactly top_k tokens even with TIES_ALL, which then holds for top-p alone. */
+  int64_t exact_top_k;
+
+  /* Versions 1 and 2 draw from one distribution, but give other tokens under top-p alone, where 2
+   * is faster. 0 (default) is 1 for a deterministic spec, and otherwise 2. */
+  int64_t draw_version;
+
+  /* Optional: how much of each row's list counts. Nothing past that is read, nor is any of a
+   * history that the row's penalties do not use. A length outside 0 to the width is a bad
+   * parameter. */
+  sampling_rt_array bias_lengths;
+  sampling_rt_array prompt_lengths;
+  sampling_rt_array output_lengths;
+
+  /* In place of prompt_tokens: a bit for each token, laid out as in `bitmask`. In place of
+   * output_tokens: each token's count, from 0 to 2000000. Either may be up to 2% short. */
+  sampling_rt_lists prompt_bitmask;
+  sampling_rt_lists output_counts;
 } sampling_rt_sample_args;
 
 SAMPLING_RT_API void sampling_rt_sample_args_init(sampling_rt_sample_args* args, size_t size);
@@ -350,7 +420,8 @@ typedef struct CUstream_st* sampling_rt_stream;
 
 /* With a GPU kernel, one asynchronous launch that may be captured in a graph: every pointer is to
  * device memory, and the kernel's context is current. With a CPU kernel, every pointer is to host
- * memory, `stream` is null, and the tokens are there on return. */
+ * memory, `stream` is null, and the tokens are there on return. In every operation, an output that
+ * overlaps another array of the call is refused. */
 SAMPLING_RT_API sampling_rt_result sampling_rt_sample(const sampling_rt_kernel* kernel,
                                                       const sampling_rt_sample_args* args,
                                                       sampling_rt_stream stream);
@@ -452,7 +523,7 @@ SAMPLING_RT_API void sampling_rt_verify_args_init(sampling_rt_verify_args* args,
  * - batch counts requests, and row_stride is from node to node;
  * - tokens is batch x nodes, and gets the accepted drafts, one more token, and then -1;
  * - there is a mask, or an element of bitmask_indices, for each node of each request;
- * - draws, row_indices and the logprobs stay at their defaults.
+ * - draws, token_row_stride, row_indices and the logprobs stay at their defaults.
  * The token at depth d uses position + d. */
 SAMPLING_RT_API sampling_rt_result sampling_rt_verify(const sampling_rt_kernel* kernel,
                                                       const sampling_rt_sample_args* target,
@@ -500,6 +571,10 @@ typedef struct sampling_rt_topk_args {
   /* As in sampling_rt_sample_args. */
   int64_t blocks_per_row;
   int64_t ordinary_launch;
+
+  int64_t index_row_stride; /* Of indices, in elements: k or more, or DENSE (default). */
+  int64_t value_row_stride; /* The same for values. */
+  int64_t lengths_by_row;   /* 1: lengths has each row's own length. Default 0. */
 } sampling_rt_topk_args;
 
 SAMPLING_RT_API void sampling_rt_topk_args_init(sampling_rt_topk_args* args, size_t size);

@@ -55,6 +55,7 @@ using TopKArgs = detail::Initialized<sampling_rt_topk_args, sampling_rt_topk_arg
 using ModuleInfo = detail::Initialized<sampling_rt_module_info, sampling_rt_module_info_init>;
 using AuditReport = detail::Initialized<sampling_rt_audit_report, sampling_rt_audit_report_init>;
 using ManifestArgs = detail::Initialized<sampling_rt_manifest_args, sampling_rt_manifest_args_init>;
+using PruneArgs = detail::Initialized<sampling_rt_prune_args, sampling_rt_prune_args_init>;
 using Stats = sampling_rt_stats;
 
 struct Spec : detail::Initialized<sampling_rt_spec, sampling_rt_spec_init> {
@@ -189,6 +190,12 @@ class Runtime {
     return stats;
   }
 
+  std::uint64_t take_row_status() {
+    std::uint64_t row_status = 0;
+    detail::check(sampling_rt_take_row_status(get(), &row_status));
+    return row_status;
+  }
+
   [[nodiscard]] std::string describe_system() const {
     return detail::text_from(sampling_rt_describe_system, get());
   }
@@ -199,6 +206,14 @@ class Runtime {
   std::unique_ptr<sampling_rt_runtime, void (*)(sampling_rt_runtime*)> handle_{nullptr,
                                                                                sampling_rt_destroy};
 };
+
+[[nodiscard]] inline std::string describe_cache(const Options& options = {}) {
+  return detail::text_from(sampling_rt_describe_cache, &options);
+}
+
+inline std::string prune_cache(const PruneArgs& args = {}, const Options& options = {}) {
+  return detail::text_from(sampling_rt_prune_cache, &options, &args);
+}
 
 [[nodiscard]] inline AuditReport audit_tokens(const Spec& spec, const SampleArgs& args) {
   AuditReport report;

@@ -1,8 +1,8 @@
 // Collectives of a full block.
 #pragma once
 
+#include "core/layout.hpp"
 #include "device/warp.cuh"
-#include "shared/layout.hpp"
 
 namespace srt::block {
 
@@ -26,16 +26,6 @@ inline Sums<u32> scan(u32 own, u32 (&scratch)[kWarps]) {
   if (warp::lane() == warp::kLanes - 1) scratch[index] = running;
   __syncthreads();
   return across_warps(running - own, scratch);
-}
-
-/// 1 if a > b, for numbers below 2^63. Taken from the borrow, it is summed with no predicate.
-inline u32 is_above(u64 a, u64 b) { return static_cast<u32>((b - a) >> 63); }
-
-/// The sum over four neighbouring threads, which share the comparisons for one entry of a list.
-template <class T>
-T sum_of_four(T x) {
-  x += __shfl_xor_sync(warp::kAll, x, 1);
-  return x + __shfl_xor_sync(warp::kAll, x, 2);
 }
 
 }  // namespace srt::block

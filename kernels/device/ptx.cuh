@@ -1,12 +1,44 @@
 // Instructions that have no C++ spelling without toolkit headers.
 #pragma once
 
-#include "shared/scalar.hpp"
+#include "core/scalar.hpp"
 
 namespace srt::ptx {
 
-inline uint4 load_16_bytes(const void* address) {
-  return __ldg(static_cast<const uint4*>(address));
+/// An ordinary load from global memory. The non-coherent one (`__ldg`) is only for data that
+/// nothing writes while this kernel lives, and the kernel before it may still be writing.
+template <class T>
+T load(const T* address) {
+  __builtin_assume(__isGlobal(address));
+  return *address;
+}
+
+/// Hides how an address was made, so that the compiler keeps it and does not make it again.
+inline const char* opaque(const char* address) {
+  asm("" : "+l"(address));
+  return address;
+}
+
+/// The block's dynamic shared memory.
+template <class Storage>
+Storage& dynamic_shared() {
+  extern __shared__ uint4 dynamic_storage[];
+  return *reinterpret_cast<Storage*>(dynamic_storage);
+}
+
+inline u32 dynamic_shared_bytes() {
+  u32 bytes;
+  asm("mov.u32 %0, %%dynamic_smem_size;" : "=r"(bytes));
+  return bytes;
+}
+
+/// Reads a word of shared memory that other threads of the block may be changing by atomics.
+inline u32 peek(const u32& shared) {
+  u32 word;
+  asm volatile("ld.relaxed.cta.shared.u32 %0, [%1];"
+               : "=r"(word)
+               : "r"(static_cast<u32>(__cvta_generic_to_shared(&shared))));
+  return word;
 }
 
 inline void prefetch_to_l1(const void* address) {
@@ -26,12 +58,6 @@ inline float exp2_approximate(float x) {
 inline float sqrt_approximate(float x) {
   float y;
   asm("sqrt.approx.ftz.f32 %0, %1;" : "=f"(y) : "f"(x));
-  return y;
-}
-
-inline float f16_to_f32(u16 bits) {
-  float y;
-  asm("cvt.f32.f16 %0, %1;" : "=f"(y) : "h"(bits));
   return y;
 }
 

@@ -2,9 +2,9 @@
 #pragma once
 
 #include "config.hpp"
+#include "core/layout.hpp"
 #include "device/ptx.cuh"
 #include "device/warp.cuh"
-#include "shared/layout.hpp"
 
 namespace srt {
 
@@ -18,15 +18,15 @@ float unpack(u32 word, u32 i) {
   if constexpr (kType == Dtype::f32) {
     return float_of(word);
   } else if constexpr (kType == Dtype::f16) {
-    return ptx::f16_to_f32(static_cast<u16>(word >> 16 * i));
+    return f16_to_f32(static_cast<u16>(word >> 16 * i));
   } else {
     return float_of(i == 0 ? word << 16 : word & 0xffff0000U);
   }
 }
 
-/// Consecutive logits, still packed.
+/// A pack: consecutive logits, as they are stored.
 template <u32 kLength, Dtype kType = kDtype>
-struct Piece {
+struct Packed {
   static constexpr u32 kTokens = kLength;
   static constexpr u32 kInWord = 4 / size_of(kType);
   static constexpr u32 kWords = kTokens / kInWord;
@@ -34,7 +34,7 @@ struct Piece {
 
   float operator[](u32 i) const { return unpack<kType>(words[i / kInWord], i % kInWord); }
 
-  /// Element i, for `bit` = 1 << i. Indexing by a variable would put the piece in local memory.
+  /// Element i, for `bit` = 1 << i. Indexing by a variable would put the pack in local memory.
   float selected(u32 bit) const {
     float value = (*this)[0];
 #pragma unroll
@@ -43,7 +43,7 @@ struct Piece {
   }
 
   /// The largest value that is not NaN, or -inf.
-  float top() const {
+  float max() const {
     u32 word = words[0];
 #pragma unroll
     for (u32 i = 1; i < kWords; ++i) word = ptx::packed_max<kType>(word, words[i]);
@@ -51,7 +51,7 @@ struct Piece {
   }
 
   /// The smallest value, or NaN if there is one.
-  float bottom_or_nan() const {
+  float min_or_nan() const {
     u32 word = words[0];
 #pragma unroll
     for (u32 i = 1; i < kWords; ++i) word = ptx::packed_min_or_nan<kType>(word, words[i]);
@@ -60,37 +60,38 @@ struct Piece {
   }
 };
 
-using Octet = Piece<8>;
-using Vector = Piece<16 / kElementBytes>;
+using Octet = Packed<8>;
+using Vector = Packed<16 / kElementBytes>;
 
-/// One lane's share of a tile: every 32nd piece, so that a warp's loads are contiguous.
-template <class Piece>
-struct Share {
+/// What one lane holds of a tile: every 32nd pack, so that a warp's loads are contiguous.
+template <class Pack>
+struct Fragment {
   static constexpr u32 kTokens = kTileTokens / warp::kLanes;
-  static constexpr u32 kPieces = kTokens / Piece::kTokens;
-  Piece pieces[kPieces];
+  static constexpr u32 kPacks = kTokens / Pack::kTokens;
+  Pack packs[kPacks];
 
-  float operator[](u32 i) const { return pieces[i / Piece::kTokens][i % Piece::kTokens]; }
+  float operator[](u32 i) const { return packs[i / Pack::kTokens][i % Pack::kTokens]; }
 
-  static u32 first_token(u32 tile, u32 piece) {
-    return tile * kTileTokens + (piece * warp::kLanes + warp::lane()) * Piece::kTokens;
+  static u32 first_token(u32 tile, u32 pack) {
+    return tile * kTileTokens + (pack * warp::kLanes + warp::lane()) * Pack::kTokens;
   }
 
   static u32 token(u32 tile, u32 i) {
-    return first_token(tile, i / Piece::kTokens) + i % Piece::kTokens;
+    return first_token(tile, i / Pack::kTokens) + i % Pack::kTokens;
   }
 };
 
 /// An Extent says which tokens are in the row:
 ///   contains(token)
-///   contains(first, i)             the same for token i of a piece, which may be cheaper
-///   has_vectors(base, first, end)  whether each piece of [first, end) is aligned, and whole
-///   has_piece(first)               where it has vectors, whether the row reaches this piece
+///   contains(first, i)             the same for token i of a pack, which may be cheaper
+///   has_vectors(base, first, end)  whether each pack of [first, end) is aligned, and whole
+///   has_pack(first)                where it has vectors, whether the row reaches this pack
 ///   kOutside                       the word that the other tokens read as
+///   kOftenMisaligned               whether tiles with no vectors are worth code of their own
 template <class Extent, Dtype kType = kDtype>
 class Reader {
  public:
-  using Octet = Piece<8, kType>;
+  using Octet = Packed<8, kType>;
 
   Reader(const char* base, Extent extent) : base_(base), extent_(extent) {}
 
@@ -102,30 +103,35 @@ class Reader {
   /// `first` is a multiple of eight.
   Octet octet(u32 first) const {
     return extent_.has_vectors(base_, first, first + Octet::kTokens)
-               ? by_vectors<Octet>(extent_.has_piece(first), first, 0)
+               ? by_vectors<Octet>(extent_.has_pack(first), first, 0)
                : by_elements<Octet>(first);
   }
 
-  template <class Piece>
-  Share<Piece> tile(u32 tile) const {
-    constexpr u32 kStride = warp::kLanes * Piece::kTokens;
-    Share<Piece> share;
-    const u32 first = share.first_token(tile, 0);
+  template <class Pack>
+  Fragment<Pack> tile(u32 tile) const {
+    constexpr u32 kStride = warp::kLanes * Pack::kTokens;
+    Fragment<Pack> fragment;
+    const u32 first = fragment.first_token(tile, 0);
     const auto fill = [&](auto read) {
 #pragma unroll
-      for (u32 i = 0; i < share.kPieces; ++i) share.pieces[i] = read(i * kStride);
+      for (u32 i = 0; i < fragment.kPacks; ++i) fragment.packs[i] = read(i * kStride);
     };
     const u32 end = (tile + 1) * kTileTokens;
     if (!extent_.has_vectors(base_, tile * kTileTokens, end)) {
-      fill([&](u32 offset) { return by_elements<Piece>(first + offset); });
-    } else if (extent_.has_piece(end - Piece::kTokens)) {
-      fill([&](u32 offset) { return by_vectors<Piece>(true, first, offset); });
+      if (Extent::kOftenMisaligned && Pack::kInWord == 2 &&
+          extent_.contains(tile * kTileTokens - 1) && extent_.contains(end + 1)) {
+        fill([&](u32 offset) { return by_words<Pack>(first, offset); });
+      } else {
+        fill([&](u32 offset) { return by_elements<Pack>(first + offset); });
+      }
+    } else if (extent_.has_pack(end - Pack::kTokens)) {
+      fill([&](u32 offset) { return by_vectors<Pack>(true, first, offset); });
     } else {
       fill([&](u32 offset) {
-        return by_vectors<Piece>(extent_.has_piece(first + offset), first, offset);
+        return by_vectors<Pack>(extent_.has_pack(first + offset), first, offset);
       });
     }
-    return share;
+    return fragment;
   }
 
   /// Starts a token's line on its way from memory, without holding registers for it.
@@ -143,37 +149,50 @@ class Reader {
 
   u32 element(bool contained, u32 first, u32 i) const {
     if constexpr (kType == Dtype::f32) {
-      return contained ? __ldg(static_cast<const u32*>(address(first)) + i) : kOutside;
+      return contained ? ptx::load(static_cast<const u32*>(address(first)) + i) : kOutside;
     } else {
-      return contained ? __ldg(static_cast<const u16*>(address(first)) + i) : kOutside >> 16;
+      return contained ? ptx::load(static_cast<const u16*>(address(first)) + i) : kOutside >> 16;
     }
   }
 
-  template <class Piece>
-  Piece by_vectors(bool contained, u32 first, u32 offset) const {
-    Piece piece;
+  template <class Pack>
+  Pack by_vectors(bool contained, u32 first, u32 offset) const {
+    Pack pack;
 #pragma unroll
-    for (u32 i = 0; i < Piece::kWords; i += 4) {
-      const uint4 vector = contained ? ptx::load_16_bytes(static_cast<const char*>(address(first)) +
-                                                          offset * size_of(kType) + i * 4)
+    for (u32 i = 0; i < Pack::kWords; i += 4) {
+      const uint4* vectors = static_cast<const uint4*>(address(first));
+      const uint4 vector = contained ? ptx::load(vectors + offset * size_of(kType) / 16 + i / 4)
                                      : uint4{kOutside, kOutside, kOutside, kOutside};
-      piece.words[i] = vector.x;
-      piece.words[i + 1] = vector.y;
-      piece.words[i + 2] = vector.z;
-      piece.words[i + 3] = vector.w;
+      pack.words[i] = vector.x;
+      pack.words[i + 1] = vector.y;
+      pack.words[i + 2] = vector.z;
+      pack.words[i + 3] = vector.w;
     }
-    return piece;
+    return pack;
   }
 
-  template <class Piece>
-  Piece by_elements(u32 first) const {
-    const auto own = [&](u32 i) { return element(extent_.contains(first, i), first, i); };
-    Piece piece;
+  /// For 16-bit elements. It may read the token before the pack, and the two after it.
+  template <class Pack>
+  Pack by_words(u32 first, u32 offset) const {
+    const u32 excess = reinterpret_cast<u64>(base_) % 4;
+    const auto* words =
+        reinterpret_cast<const u32*>(static_cast<const char*>(address(first)) - excess) +
+        offset / 2;
+    Pack pack;
 #pragma unroll
-    for (u32 i = 0; i < Piece::kWords; ++i)
-      piece.words[i] =
-          Piece::kInWord == 1 ? own(i) : __byte_perm(own(2 * i), own(2 * i + 1), 0x5410);
-    return piece;
+    for (u32 i = 0; i < Pack::kWords; ++i)
+      pack.words[i] = __funnelshift_r(ptx::load(words + i), ptx::load(words + i + 1), 8 * excess);
+    return pack;
+  }
+
+  template <class Pack>
+  Pack by_elements(u32 first) const {
+    const auto own = [&](u32 i) { return element(extent_.contains(first, i), first, i); };
+    Pack pack;
+#pragma unroll
+    for (u32 i = 0; i < Pack::kWords; ++i)
+      pack.words[i] = Pack::kInWord == 1 ? own(i) : __byte_perm(own(2 * i), own(2 * i + 1), 0x5410);
+    return pack;
   }
 
   const char* base_;

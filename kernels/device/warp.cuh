@@ -1,7 +1,7 @@
 // Collectives of a full warp.
 #pragma once
 
-#include "shared/scalar.hpp"
+#include "core/scalar.hpp"
 
 namespace srt::warp {
 

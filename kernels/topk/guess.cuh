@@ -1,21 +1,21 @@
-// Guessing a floor from a sample of a long row. Only speed rests on the guess.
+// Guessing a threshold from a sample of a long row. Only speed rests on the guess.
 #pragma once
 
 #include "topk/search.cuh"
 #include "topk/window.cuh"
 
-namespace srt {
+namespace srt::topk {
 
 /// Each thread looks at a few quads, far apart, and keeps the best key of each of their four
 /// places. Every block of a cluster takes the same sample, and so makes the same guess.
-class Sample {
+class Subsample {
  public:
-  explicit Sample(const Window& window) : keys_{} {
+  explicit Subsample(const Window& window) : keys_{} {
     constexpr u32 kAtOnce = 4;
     const u32 length = window.length();
     // One score in 32, thinning to one in 128 on long rows.
     const u32 each = greater(lesser(divide_up(length, 1U << 16), 4U), divide_up(length, 1U << 18));
-    share_ = __fdividef(each * kThreads * Quad::kTokens, length);
+    fraction_ = __fdividef(each * kThreads * Quad::kTokens, length);
 
     // A quad from each of equal strata, at a hashed place, so that no period of the row is in step.
     const u32 first = divide_up(window.token_of(0), Quad::kTokens);
@@ -43,24 +43,24 @@ class Sample {
     }
   }
 
-  /// A floor that k scores probably reach, and probably no more than the list holds.
-  Key floor() const {
+  /// A threshold that k scores probably reach, and probably no more than the list holds.
+  Key threshold(ThresholdSearch& search) const {
     // The square root of a Poisson count has deviation 1/2, or 1 if the quads count as one score
     // each. The margin is three of the latter, or half the way to a full list.
-    const float needed = ptx::sqrt_approximate(share_ * kSelected);
+    const float needed = ptx::sqrt_approximate(fraction_ * kSelected);
     const float root =
-        fminf(needed + 3, (needed + ptx::sqrt_approximate(share_ * kCandidates)) / 2);
+        fminf(needed + 3, (needed + ptx::sqrt_approximate(fraction_ * kCandidates)) / 2);
     const u32 count = lesser(__float2uint_ru(root * root), kThreads * Quad::kTokens);
 
-    u32 top = 0;
+    u32 highest = 0;
 #pragma unroll
-    for (const Key key : keys_) top = greater(top, ordinal_of(key));
+    for (const Key key : keys_) highest = greater(highest, ordinal_of(key));
     const auto for_each_score = [&](auto visit) {
 #pragma unroll
       for (const Key key : keys_) visit(ordinal_of(key), index_of(key));
     };
-    return find_floor<Scope::block>(for_each_score, likely_range(0, top), kLastIndex,
-                                    {count, count / 8});
+    return search.find<Scope::block>(for_each_score, search.likely_range(0, highest), kLastIndex,
+                                     {count, count / 8});
   }
 
  private:
@@ -73,7 +73,7 @@ class Sample {
   }
 
   Key keys_[Quad::kTokens];
-  float share_;  ///< Of the row's scores, in the sample.
+  float fraction_;  ///< Of the row's scores, in the sample.
 };
 
-}  // namespace srt
+}  // namespace srt::topk

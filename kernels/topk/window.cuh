@@ -1,21 +1,22 @@
 // The part of a row that competes.
 #pragma once
 
+#include "core/topk_params.hpp"
 #include "device/cluster.cuh"
 #include "device/reader.cuh"
-#include "shared/order.hpp"
-#include "shared/topk_params.hpp"
+#include "topk/shape.cuh"
 
-namespace srt {
+namespace srt::topk {
 
 /// Tokens outside the span read as NaN, which passes no comparison.
 struct Within {
   static constexpr u32 kOutside = ~0U;
+  static constexpr bool kOftenMisaligned = false;
   Span span;
 
-  bool contains(u32 token) const { return token - span.start < span.length; }
+  bool contains(u32 token) const { return span.holds(token); }
   bool contains(u32 first, u32 i) const { return contains(first + i); }
-  static bool has_piece(u32 /*first*/) { return true; }
+  static bool has_pack(u32 /*first*/) { return true; }
   bool has_vectors(const char* /*base*/, u32 first, u32 end) const {
     return first >= span.start && end <= span.start + span.length;
   }
@@ -23,10 +24,10 @@ struct Within {
 
 /// Of equal scores, the smaller precedence ranks first. Keys hold it in the place of the index.
 /// This also turns a precedence back into its index.
-inline u32 precedence(u32 index) { return Config::kLastTies ? kLastIndex - index : index; }
+inline u32 precedence(u32 index) { return kLastTies ? kLastIndex - index : index; }
 
-using Quad = Piece<4>;
-using TileShare = Share<Vector>;
+using Quad = Packed<4>;
+using TileFragment = Fragment<Vector>;
 
 /// Tokens are counted from the aligned address at or before the window, so that any window is read
 /// in vectors. Indices are counted from the window itself.
@@ -47,7 +48,7 @@ class Window : public Reader<Within> {
     return quad;
   }
 
-  TileShare tile(u32 tile) const { return Reader::tile<Vector>(tile); }
+  TileFragment tile(u32 tile) const { return Reader::tile<Vector>(tile); }
 
   /// This block's tiles. They follow those of the blocks before it.
   Span own_tiles() const {
@@ -62,11 +63,11 @@ class Window : public Reader<Within> {
     const Span tiles = own_tiles();
 #pragma unroll 1
     for (u32 i = warp::index(); i < tiles.length; i += kWarps) {
-      const TileShare share = tile(tiles.start + i);
+      const TileFragment fragment = tile(tiles.start + i);
 #pragma unroll
-      for (u32 j = 0; j < share.kTokens; ++j) {
-        const u32 token = share.token(tiles.start + i, j);
-        if (contains(token)) visit(ordinal_with_nan_last(share[j]), index_of(token));
+      for (u32 j = 0; j < fragment.kTokens; ++j) {
+        const u32 token = fragment.token(tiles.start + i, j);
+        if (contains(token)) visit(ordinal_with_nan_last(fragment[j]), index_of(token));
       }
     }
   }
@@ -76,4 +77,4 @@ class Window : public Reader<Within> {
       : Reader(first - misalignment, {{misalignment / kElementBytes, length}}) {}
 };
 
-}  // namespace srt
+}  // namespace srt::topk

@@ -10,16 +10,19 @@ same device. On a GPU they run on the current stream and do not wait. Host array
 [1, 0]
 """
 
+from ._after_torch import register_ops_with_torch
 from ._audit import AuditReport, audit, audit_verified
 from ._core import ROW_BAD_ID, ROW_BAD_PARAMETER, ROW_EMPTY, ROW_NAN, VERSION, Error
 from ._filter import filter
 from ._options import RowOptions
-from ._runtime import Stats, configure, describe_system, prewarm, stats
+from ._runtime import Stats, configure, describe_system, prewarm, stats, take_row_status
 from ._sample import SampleOptions, SampleResult, row_seed, sample
 from ._topk import topk
 from ._verify import TreeOptions, VerifyOptions, VerifyResult, verify
 
 __version__ = VERSION
+
+register_ops_with_torch()
 
 __all__ = [
     "ROW_BAD_ID",
@@ -44,6 +47,7 @@ __all__ = [
     "row_seed",
     "sample",
     "stats",
+    "take_row_status",
     "topk",
     "verify",
 ]

@@ -1,9 +1,8 @@
-"""What differs between the kinds of array. No array library is imported before its user has."""
+"""What a call needs of an array library, for NumPy and CuPy, and checks of what sizes an output."""
 
 import numbers
 import os
 import random
-import sys
 from typing import Any, Protocol, TypeVar
 
 from . import _core
@@ -26,7 +25,7 @@ _seeds = random.Random()
 os.register_at_fork(after_in_child=_seeds.seed)
 
 
-def _cannot_upload(name: str) -> ValueError:
+def cannot_upload(name: str) -> ValueError:
     return ValueError(f"{name} is on the host in a graph capture, but must be arrays on the device")
 
 
@@ -36,10 +35,10 @@ class Kind:
     def __init__(self, library: Any) -> None:
         self.library = library
 
-    def export(self, array: Any, name: str) -> object:
+    def export(self, array: Any, name: str, written: bool) -> object:
         """Something with DLPack. Inside a tuple, it is uint16 and holds the bits of bfloat16."""
         if array.dtype.type.__name__ == "bfloat16":
-            return (self.export(array.view("uint16"), name),)
+            return (self.export(array.view("uint16"), name, written),)
         return self.with_dlpack(array, name)
 
     def with_dlpack(self, array: Any, name: str) -> object:
@@ -66,8 +65,11 @@ class Kind:
         """Copies numbers to the device of `like`, without waiting for it."""
         return self.library.array(rows, dtype)
 
-    def to_host(self, array: Any) -> Any:
+    def to_host(self, array: Any, name: str) -> Any:
         return array
+
+    def is_always_greedy(self, temperature: Real) -> bool:
+        return isinstance(temperature, (int, float)) and temperature == 0
 
     def fresh_seed(self, like: Any, position: Integer) -> Any:
         return _seeds.getrandbits(63)
@@ -76,7 +78,7 @@ class Kind:
         getattr(_core, operation)(self.stream(like), keywords)
 
 
-class _CuPy(Kind):
+class CuPy(Kind):
     def with_dlpack(self, array: Any, name: str) -> object:
         return array.__dlpack__(stream=-1)
 
@@ -100,11 +102,11 @@ class _CuPy(Kind):
 
     def upload(self, like: Any, rows: list[list[Any]], dtype: str, name: str) -> Any:
         if self.is_capturing(like):
-            raise _cannot_upload(name)
+            raise cannot_upload(name)
         with like.device:
             return self.library.array(rows, dtype)
 
-    def to_host(self, array: Any) -> Any:
+    def to_host(self, array: Any, name: str) -> Any:
         return array.get()
 
     def fresh_seed(self, like: Any, position: Integer) -> Any:
@@ -116,106 +118,6 @@ class _CuPy(Kind):
         return super().fresh_seed(like, position)
 
 
-class Torch(Kind):
-    """The public ways to get a stream or an array each take as long as all the rest of a call."""
-
-    def __init__(self, library: Any) -> None:
-        super().__init__(library)
-        _core.set_direct_type(library.Tensor)
-        guards = getattr(getattr(library._C, "_dynamo", None), "guards", None)
-        self._allocate = getattr(guards, "_empty_strided_cuda", None)
-
-    def export(self, array: Any, name: str) -> object:
-        try:
-            if array.is_neg():
-                raise BufferError("it is a view that negates its memory")
-            return self.library.to_dlpack(array)
-        except (BufferError, RuntimeError, ValueError) as error:
-            raise ValueError(f"{name} is not a plain tensor in memory: {error}") from error
-
-    def device(self, array: Any) -> int:
-        return int(array.get_device()) if array.is_cuda else _core.DEVICE_CPU
-
-    def stream(self, array: Any) -> int:
-        if not array.is_cuda:
-            return 0
-        stream: int = self.library._C._cuda_getCurrentRawStream(array.get_device())
-        return stream
-
-    def is_capturing(self, like: Any) -> bool:
-        """The default stream cannot be captured."""
-        return bool(self.stream(like) and self.library.cuda.is_current_stream_capturing())
-
-    def empty(self, like: Any, shape: tuple[int, ...], dtype: str) -> Any:
-        element = getattr(self.library, dtype)
-        if self._allocate and like.is_cuda and 0 < len(shape) < 3:
-            array = self._allocate(shape, (1,) if len(shape) == 1 else (shape[1], 1), element)
-            if array.get_device() == like.get_device():  # It allocates on the current device.
-                return array
-        return like.new_empty(shape, dtype=element)
-
-    def upload(self, like: Any, rows: list[list[Any]], dtype: str, name: str) -> Any:
-        if self.is_capturing(like):
-            raise _cannot_upload(name)
-        on_host = self.library.tensor(rows, dtype=getattr(self.library, dtype), device="cpu")
-        return on_host.pin_memory().to(like.device, non_blocking=True) if like.is_cuda else on_host
-
-    def integer(self, like: Any, value: int) -> Any:
-        return like.new_full((1,), value, dtype=self.library.int64)
-
-    def to_host(self, array: Any) -> Any:
-        return array.detach().cpu()
-
-    def fresh_seed(self, like: Any, position: Integer) -> Any:
-        if self.is_capturing(like):
-            return self.seed_in_graph(like)
-        return super().fresh_seed(like, position)
-
-    def seed_in_graph(self, like: Any) -> Any:
-        """torch advances its generator on every replay."""
-        return self.library.randint(2**63 - 1, (1,), device=like.device)
-
-
-_kinds: dict[type, Kind] = {}
-
-
-def find_kind(value: object) -> Kind | None:
-    kind = _kinds.get(type(value))
-    if kind is not None:
-        return kind
-    for module, base, make in (
-        ("torch", "Tensor", Torch),
-        ("cupy", "ndarray", _CuPy),
-        ("numpy", "ndarray", Kind),
-    ):
-        if isinstance(value, getattr(sys.modules.get(module), base, ())):
-            return _kinds.setdefault(type(value), make(sys.modules[module]))
-    return None
-
-
-def _require_kind(value: object, name: str) -> Kind:
-    kind = find_kind(value)
-    if kind is None:
-        raise TypeError(
-            f"{name} is of type {type(value).__name__}, but must be a torch, CuPy or NumPy array, "
-            "or a number where one is allowed"
-        )
-    return kind
-
-
-def kind_of(value: object, name: str) -> Kind:
-    """The kind of a call's first array, which decides how the call runs."""
-    torch = sys.modules.get("torch")
-    if torch is not None and torch.compiler.is_compiling() and isinstance(value, torch.Tensor):
-        from ._torch_ops import TRACED
-
-        return TRACED
-    return _kinds.get(type(value)) or _require_kind(value, name)
-
-
-_core.set_exporter(lambda array, name: _require_kind(array, name).export(array, name))
-
-
 def count(name: str, value: int, most: int, fewest: int = 1) -> int:
     """Checks a number that sizes an output, before that is allocated."""
     if isinstance(value, bool) or not isinstance(value, (int, numbers.Integral)):
@@ -225,11 +127,13 @@ def count(name: str, value: int, most: int, fewest: int = 1) -> int:
     return int(value)
 
 
-def missing_seed(kind: Kind, like: Array, temperature: Real, position: Integer) -> Any:
-    """For a call that was given none. A greedy one needs none."""
-    if isinstance(temperature, (int, float)) and temperature == 0:
-        return None
-    return kind.fresh_seed(like, position)
+def draw_afresh(kind: Kind, like: Array, keywords: dict[str, Any]) -> None:
+    """Completes the keywords of a call that was given no seed. A greedy one needs none."""
+    if kind.is_always_greedy(keywords["temperature"]):
+        return
+    keywords["seed"] = kind.fresh_seed(like, keywords["position"])
+    if keywords.get("draw_version") is None:
+        keywords["draw_version"] = 2
 
 
 def id_dtype(name: str, dtype: object, out: Array | None) -> str:

@@ -6,7 +6,8 @@ import math
 from typing import TYPE_CHECKING, Any, Literal, TypedDict, cast
 
 from . import _core
-from ._arrays import Array, Integer, Real, find_kind, kind_of
+from ._arrays import Array, Integer, Real
+from ._kinds import find_kind, kind_of
 from ._options import batch_shape, keywords_of, names_of
 from ._sample import SAMPLE_OPTIONS, SampleOptions, SampleResult, tokens_shape, with_logprobs
 from ._verify import TreeOptions
@@ -15,6 +16,9 @@ if TYPE_CHECKING:
     from typing_extensions import Unpack
 
 _NO_OUTPUTS = {"status", "valid", "token_dtype"}
+_LAUNCH_OPTIONS = {"max_top_k", "blocks_per_row", "ordinary_launch"}
+# The parameters of `filter` are those that shape a distribution, with none for a draw or a draft.
+_TARGET_OPTIONS = names_of(TreeOptions, "filter") - _NO_OUTPUTS - _LAUNCH_OPTIONS
 _USUAL_DRAWS = 100_000
 
 
@@ -35,7 +39,9 @@ class AuditReport(TypedDict):
 
 def _on_host(keywords: dict[str, Any]) -> dict[str, Any]:
     kinds = {name: find_kind(value) for name, value in keywords.items()}
-    return keywords | {name: kind.to_host(keywords[name]) for name, kind in kinds.items() if kind}
+    return keywords | {
+        name: kind.to_host(keywords[name], name) for name, kind in kinds.items() if kind
+    }
 
 
 def audit(
@@ -126,8 +132,7 @@ def audit_verified(
     False
     """
     kind = kind_of(target_logits, "target_logits")
-    known = names_of(TreeOptions) - _NO_OUTPUTS - {"max_top_k", "blocks_per_row", "ordinary_launch"}
-    keywords = keywords_of("audit_verified", kind, target_logits, options, known)
+    keywords = keywords_of("audit_verified", kind, target_logits, options, _TARGET_OPTIONS)
     keywords |= {
         "target_logits": target_logits,
         "draft_tokens": draft_tokens,

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Literal
 
-from ._arrays import ArrayT, Integer, Real, count, kind_of
+from ._arrays import ArrayT, Integer, Real, count
+from ._kinds import kind_of
 from ._options import BatchOptions, batch_shape, keywords_of, names_of
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
 
-_OPTIONS = names_of(BatchOptions)
+_OPTIONS = names_of(BatchOptions, "filter")
 
 
 def filter(

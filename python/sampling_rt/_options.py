@@ -4,9 +4,11 @@ import numbers
 from collections.abc import Mapping, Sequence
 from typing import Any, Literal, TypedDict
 
+from . import _core
 from ._arrays import Array, Kind, Real
 
-Bias = Mapping[int, float] | Sequence[Mapping[int, float] | None] | tuple[Array, Array] | None
+_BiasById = Mapping[int, float] | Mapping[str, float]
+Bias = _BiasById | Sequence[_BiasById | None] | tuple[Array, Array] | None
 
 
 class RowOptions(TypedDict, total=False):
@@ -17,11 +19,17 @@ class RowOptions(TypedDict, total=False):
     Attributes:
         input: "probs" for weights, which need not sum to 1.
         ties: Whether a cut through equal values keeps the first of them or all.
+        exact_top_k: With ties "all", top-k still keeps exactly k, and only top-p keeps its ties.
         bitmask: int32 words for each row, as XGrammar lays them out.
         bitmask_indices: Each row's mask, or -1 for none.
         logit_bias: Arrays (ids, values) of batch x n, a dict for all rows, or a dict for each.
+            A dict's ids may be text, as JSON gives them.
         prompt_tokens: batch x n ids, padded with -1.
         output_tokens: Likewise.
+        prompt_lengths: How much of each row's list counts. Nothing past that is read. Likewise
+            `output_lengths` and `logit_bias_lengths`.
+        prompt_bitmask: In place of `prompt_tokens`, a bit for each token, as in `bitmask`.
+        output_counts: In place of `output_tokens`, batch x vocab counts.
         repetition_penalty: For tokens of either list. Off at 1.
         frequency_penalty: Times a token's count in the output. Off at 0.
         presence_penalty: Once for a token of the output. Off at 0.
@@ -35,11 +43,17 @@ class RowOptions(TypedDict, total=False):
 
     input: Literal["logits", "probs"]
     ties: Literal["first", "all"]
+    exact_top_k: bool
     bitmask: Array | None
     bitmask_indices: Array | None
     logit_bias: Bias
     prompt_tokens: Array | None
     output_tokens: Array | None
+    prompt_lengths: Array | None
+    output_lengths: Array | None
+    logit_bias_lengths: Array | None
+    prompt_bitmask: Array | None
+    output_counts: Array | None
     repetition_penalty: Real
     frequency_penalty: Real
     presence_penalty: Real
@@ -57,8 +71,17 @@ class BatchOptions(RowOptions, total=False):
     row_indices: Array | None
 
 
-def names_of(options: Any) -> frozenset[str]:
-    return frozenset(options.__annotations__)
+def names_of(options: Any, operation: str) -> frozenset[str]:
+    """The keywords that a TypedDict declares, and the per-row parameters of an operation."""
+    keywords = _core.KEYWORDS[operation]
+    parameters = {name for name, takes in keywords.items() if takes.endswith(" or array")}
+    return frozenset(options.__annotations__) | parameters
+
+
+def _is_id(token: object) -> bool:
+    if isinstance(token, str):
+        return token.isascii() and token.isdecimal()
+    return isinstance(token, (int, numbers.Integral)) and not isinstance(token, bool)
 
 
 def _bias_arrays(kind: Kind, like: Array, bias: Any) -> tuple[Any, Any]:
@@ -75,13 +98,9 @@ def _bias_arrays(kind: Kind, like: Array, bias: Any) -> tuple[Any, Any]:
         if not isinstance(row, Mapping):
             raise TypeError(f"logit_bias has a {type(row).__name__}, where a dict or None must be")
         for token, value in row.items():
-            if (
-                isinstance(token, bool)
-                or not isinstance(token, (int, numbers.Integral))
-                or not isinstance(value, (float, int, numbers.Real))
-            ):
+            if not _is_id(token) or not isinstance(value, (float, int, numbers.Real)):
                 raise TypeError(f"logit_bias has {token!r}: {value!r}, but must map ids to numbers")
-            if not 0 <= token < like.shape[-1]:
+            if not 0 <= int(token) < like.shape[-1]:
                 raise ValueError(
                     f"logit_bias has the id {token}, but must have ids "
                     f"from 0 to {like.shape[-1] - 1}"

@@ -67,13 +67,25 @@ def configure(
 def stats() -> Stats:
     """Counts the requests for modules, which a process makes once for each spec and device.
 
-    `row_status` has every ROW_* bit that a finished call has raised. It waits for no device.
+    `row_status` has every ROW_* bit that a finished call has raised, since `take_row_status`
+    last cleared them. It waits for no device.
 
     >>> counts = stats()
     >>> counts["reused"] == counts["reused_from_memory"] + counts["reused_from_disk"]
     True
     """
     return cast(Stats, _core.stats())
+
+
+def take_row_status() -> int:
+    """Returns the `row_status` of `stats` and clears it, so that a server can poll it as an alarm.
+
+    >>> import numpy as np
+    >>> _ = sample(np.array([1, np.nan], dtype=np.float32))
+    >>> bool(take_row_status() & ROW_NAN), take_row_status()
+    (True, 0)
+    """
+    return _core.take_row_status()
 
 
 def _as_json(value: object) -> object:
@@ -94,6 +106,7 @@ def prewarm(
     Give a manifest, as a path or a dict, or the fields of a spec; lists multiply out. With `arch`
     it needs no GPU and does not start CUDA. `jobs` compiles run at once, or one for each core.
     It raises if a module fails. With `check` it compiles nothing, and counts what is `missing`.
+    After Ctrl-C it starts no further compile, and raises once those that are running have ended.
 
     >>> report = prewarm(op="topk", dtype="bf16", vocab=4096, k=16, arch="sm_90")
     >>> report["built"] + report["reused"], report["failed"]
@@ -102,7 +115,7 @@ def prewarm(
     if (manifest is None) == (not spec):
         raise TypeError("prewarm() takes either a manifest or the fields of a spec")
     if isinstance(manifest, str | os.PathLike):
-        text = Path(manifest).read_text(encoding="utf-8")
+        text = Path(manifest).expanduser().read_text(encoding="utf-8")
     else:
         text = json.dumps({"specs": [spec]} if manifest is None else manifest, default=_as_json)
     archs = ",".join(map(str, arch)) if isinstance(arch, list | tuple) else arch

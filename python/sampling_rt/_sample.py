@@ -6,7 +6,8 @@ import math
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, overload
 
 from . import _core
-from ._arrays import Array, ArrayT, Integer, Kind, Real, count, id_dtype, kind_of, missing_seed
+from ._arrays import Array, ArrayT, Integer, Kind, Real, count, draw_afresh, id_dtype
+from ._kinds import kind_of
 from ._options import BatchOptions, batch_shape, keywords_of, names_of
 
 if TYPE_CHECKING:
@@ -19,12 +20,15 @@ class SampleOptions(BatchOptions, total=False):
     Attributes:
         row_indices: The row of the logits that each row of the batch reads.
         draws: Tokens for each row, at `position` and on. It adds a last dimension to the result.
+        draw_version: 1 or 2. They draw from one distribution, but give other tokens under top-p
+            alone, where 2 is faster. The default is 1 for a seeded deterministic call, and else 2.
         token_dtype: int32, or int64 (the default).
         logprobs_mode: "raw" (the default) for the model's logits, or "processed" for the
             distribution that was drawn from.
     """
 
     draws: int | None
+    draw_version: Literal[1, 2] | None
     token_dtype: object
     logprobs_mode: Literal["raw", "processed"] | None
 
@@ -39,7 +43,7 @@ class SampleResult(NamedTuple):
     top_logprobs: Any
 
 
-SAMPLE_OPTIONS = names_of(SampleOptions)
+SAMPLE_OPTIONS = names_of(SampleOptions, "sample")
 
 
 def tokens_shape(logits: Array, keywords: dict[str, Any]) -> tuple[int, ...]:
@@ -129,7 +133,7 @@ def sample(
         position: Advance it for each token of a seeded request.
         chain: The order of the stages: hf, vllm, joint, llamacpp, mlx, or stages with commas.
         deterministic: Whether a seed gives the same token on every device and in every batch.
-        out: Receives the tokens, as int32 or int64.
+        out: Receives the tokens, as int32 or int64. It may be a column of a wider array.
         logprobs: From 0 to 32. Returns a SampleResult, with that many of the first tokens.
         options: Masks, bias, penalties and more. See `SampleOptions` and `RowOptions`.
 
@@ -143,8 +147,6 @@ def sample(
     (1, 2, [0, 1])
     """
     kind = kind_of(logits, "logits")
-    if seed is None:
-        seed = missing_seed(kind, logits, temperature, position)
     keywords: dict[str, Any] = {
         "logits": logits,
         "temperature": temperature,
@@ -161,6 +163,8 @@ def sample(
         keywords.update(keywords_of("sample", kind, logits, options, SAMPLE_OPTIONS))
         if (token_dtype := keywords.pop("token_dtype", None)) is not None:
             dtype = id_dtype("token_dtype", token_dtype, out)
+    if seed is None:
+        draw_afresh(kind, logits, keywords)
     if out is None:
         shape = logits.shape
         usual = len(shape) == 2 and not options

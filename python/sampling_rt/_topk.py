@@ -4,7 +4,8 @@ import numbers
 from typing import Any, Literal, cast
 
 from . import _core
-from ._arrays import Array, ArrayT, Integer, Kind, count, id_dtype, kind_of
+from ._arrays import Array, ArrayT, Integer, Kind, count, id_dtype
+from ._kinds import kind_of
 
 
 def _as_array(kind: Kind, like: Array, name: str, value: Any) -> Any:
@@ -49,9 +50,11 @@ def topk(
     Windows and offsets are numbers, or arrays on the scores' device.
 
     Args:
-        scores: batch x columns, or one row, in float32, float16 or bfloat16. Rows may be strided.
+        scores: In float32, float16 or bfloat16. Every axis before the last counts rows, which
+            may be strided.
         k: From 1 to 8192. Each k has a module of its own.
-        lengths: The length of each request's window. By default it runs to the row's end.
+        lengths: The length of each request's window, or as requests x n that of each row's. By
+            default it runs to the row's end.
         sort: By index ("ascending", the default when deterministic) or by rank ("value").
         ties: Whether equal scores rank by smaller index or by larger.
         starts: Where each window begins. Indices count from there.
@@ -63,7 +66,7 @@ def topk(
         page_size: In tokens.
         page_table_rows: The table's row for each row, if that is not its request.
         deterministic: False leaves the order, and ties at the boundary, open.
-        out: Receives the indices, as int32 or int64.
+        out: Receives the indices, as int32 or int64. Its rows may be strided, as may the next.
         values: An array of the scores' dtype and the result's shape, which receives the scores.
         status: An int32 array that receives ROW_BAD_PARAMETER where an index cannot be mapped.
         index_dtype: int32 (the default), or int64.

@@ -1,127 +1,73 @@
-"""The operations as torch.library ops, which torch.compile records in place of a call.
+"""The operations as torch.library ops, which every tracer records in place of a call.
 
-An op writes its outputs and returns nothing. A parameter that may be a number or a tensor takes two
-of its arguments, `name` and `name_tensor`.
+An op writes its outputs and returns nothing. torch allows it 64 arguments, so only tensors have one
+each. Plain values come in a list for each type, and `names` has their keywords in order.
 """
 
 from typing import Any
 
 import torch
 
-from ._arrays import Integer, Torch
+from . import _core
+from ._arrays import Integer, Real
+from ._torch import Torch
 
 _EAGER = Torch(torch)
 
-_ROWS = {
-    "Tensor": [
-        "bitmask",
-        "bitmask_indices",
-        "logit_bias_ids",
-        "logit_bias_values",
-        "prompt_tokens",
-        "output_tokens",
-    ],
-    "output": ["out", "status", "valid"],
-    "float or Tensor": [
-        "temperature",
-        "top_p",
-        "min_p",
-        "repetition_penalty",
-        "frequency_penalty",
-        "presence_penalty",
-    ],
-    "SymInt or Tensor": ["top_k"],
-    "SymInt": ["vocab", "max_top_k", "blocks_per_row"],
-    "str": ["chain", "ties", "input"],
-    "bool": ["deterministic", "ordinary_launch"],
-}
+# The lists of plain values, by what a keyword takes.
+_LISTS = {"integer": "SymInt", "real": "float", "text": "str", "flag": "bool"}
 
 
-def _with_rows(own: dict[str, list[str]]) -> dict[str, list[str]]:
-    return {sort: own.get(sort, []) + _ROWS.get(sort, []) for sort in {**own, **_ROWS}}
+def _define(operation: str) -> tuple[list[str], dict[str, str]]:
+    """Returns the keywords that may be tensors, and the list of each that may be a plain value."""
+    keywords = _core.KEYWORDS[operation]
+    plain = {name: takes.removesuffix(" or array") for name, takes in keywords.items()}
+    lists = {name: takes for name, takes in plain.items() if takes in _LISTS}
+    tensors = [name for name, takes in keywords.items() if takes not in _LISTS]
 
+    def run(names: str, *arguments: Any) -> None:
+        values = dict(zip(_LISTS, map(iter, arguments), strict=False))
+        given = {name: next(values[lists[name]]) for name in names.split()}
+        # torch leaves out the last arguments, if they are None.
+        arrays = zip(tensors, arguments[len(_LISTS) :], strict=False)
+        given |= {name: array for name, array in arrays if array is not None}
+        _EAGER.run(operation, given[tensors[0]], given)
 
-# The first keyword of each is the tensor whose device and stream the call takes.
-_KEYWORDS = {
-    "sample": _with_rows(
-        {
-            "Tensor": ["logits", "row_indices"],
-            "output": ["logprob", "rank", "top_ids", "top_logprobs"],
-            "SymInt or Tensor": ["seed", "position"],
-            "SymInt": ["draws", "logprobs"],
-            "str": ["logprobs_mode"],
-        }
-    ),
-    "filter": _with_rows({"Tensor": ["logits", "row_indices"], "str": ["output"]}),
-    "verify": _with_rows(
-        {
-            "Tensor": [
-                "target_logits",
-                "draft_tokens",
-                "draft_probs",
-                "draft_logits",
-                "parents",
-                "first_children",
-                "next_siblings",
-            ],
-            "output": ["accepted", "agreed", "path"],
-            "float or Tensor": ["draft_temperature", "draft_top_p", "draft_min_p"],
-            "SymInt or Tensor": ["seed", "position", "draft_top_k"],
-            "float": ["threshold_single", "threshold_acc"],
-            "str": ["rule", "schedule"],
-            "bool": ["draft_normalized", "adds_to_accepted", "adds_to_agreed"],
-        }
-    ),
-    "topk": {
-        "Tensor": [
-            "scores",
-            "lengths",
-            "starts",
-            "ends",
-            "offsets",
-            "page_table",
-            "page_table_rows",
-        ],
-        "output": ["out", "values", "status"],
-        "SymInt": ["k", "page_size", "rows_per_request", "vocab", "blocks_per_row"],
-        "str": ["sort", "ties"],
-        "bool": ["deterministic", "ordinary_launch"],
-    },
-}
-
-
-def _arguments_of(operation: str) -> list[tuple[str, str]]:
-    """The op's arguments, as pairs of type and name."""
-    arguments = []
-    for sort, names in _KEYWORDS[operation].items():
-        for name in names:
-            arguments.append((f"Tensor({name}!)" if sort == "output" else sort.split()[0], name))
-            if sort.endswith(" or Tensor"):
-                arguments.append(("Tensor", f"{name}_tensor"))
-    return arguments
-
-
-def _define(operation: str) -> list[str]:
-    """Returns the names of the op's arguments."""
-    arguments = _arguments_of(operation)
-    names = [name for _, name in arguments]
-
-    def run(*values: Any) -> None:
-        given = zip(names, values, strict=True)
-        keywords = {
-            name.removesuffix("_tensor"): value for name, value in given if value is not None
-        }
-        _EAGER.run(operation, values[0], keywords)
-
-    schema = ", ".join(f"{sort}? {name}" for sort, name in arguments)
+    schema = ["str names", *(f"{sort}[] {takes}s" for takes, sort in _LISTS.items())]
+    for name in tensors:
+        written = f"({name}!)" if keywords[name] == "output" else ""
+        schema.append(f"Tensor{written}? {name}=None")
     qualified = f"sampling_rt::{operation}"
-    torch.library.define(qualified, f"({schema}) -> ()", tags=[torch.Tag.needs_fixed_stride_order])
+    tags = [torch.Tag.needs_fixed_stride_order]
+    torch.library.define(qualified, f"({', '.join(schema)}) -> ()", tags=tags)
     torch.library.impl(qualified, "CompositeExplicitAutograd", run)
-    torch.library.register_fake(qualified, lambda *values: None)
-    return names
+    torch.library.register_fake(qualified, lambda *arguments: None)
+    return tensors, lists
 
 
-_NAMES = {operation: _define(operation) for operation in _KEYWORDS}
+_ARGUMENTS = {operation: _define(operation) for operation in _core.KEYWORDS}
+_REALS = dict(_core.REAL_PARAMETERS)
+_STAGES = tuple(_core.STAGES)
+
+
+def _varies(value: object) -> bool:
+    """Whether torch.compile has seen this float change, and so has made it a symbol."""
+    return (
+        isinstance(value, float)
+        and torch.compiler.is_dynamo_compiling()
+        and not torch.fx.experimental.symbolic_shapes.has_static_value(value)
+    )
+
+
+def _acts_as_array(name: str, value: float, keywords: dict[str, Any]) -> bool:
+    """Whether an array with this value is taken just as the number is, and not judged otherwise."""
+    if name not in _REALS:
+        return False
+    least, largest, stage, needs = _REALS[name]
+    chain = keywords["chain"].lower().replace("-", "_")
+    in_chain = stage in chain or not any([other in chain for other in _STAGES])
+    has_needs = not needs or any([keywords.get(other) is not None for other in needs])
+    return in_chain and has_needs and least <= value <= largest
 
 
 class _Traced(Torch):
@@ -131,20 +77,35 @@ class _Traced(Torch):
     def upload(self, like: Any, rows: list[list[Any]], dtype: str, name: str) -> Any:
         return torch.tensor(rows, dtype=getattr(torch, dtype), device=like.device)
 
+    def is_always_greedy(self, temperature: Real) -> bool:
+        return not _varies(temperature) and super().is_always_greedy(temperature)
+
     def fresh_seed(self, like: Any, position: Integer) -> Any:
         return self.seed_in_graph(like)
 
     def run(self, operation: str, like: Any, keywords: dict[str, Any]) -> None:
-        names = _NAMES[operation]
-        given = {}
+        tensors, lists = _ARGUMENTS[operation]
+        names = []
+        values: dict[str, list[Any]] = {takes: [] for takes in _LISTS}
+        arrays = {}
         for name, value in keywords.items():
-            if isinstance(value, torch.Tensor):
-                given[f"{name}_tensor" if f"{name}_tensor" in names else name] = value.detach()
-            elif name in ("seed", "position") and value is not None and 2**63 <= value < 2**64:
-                given[name] = value - 2**64
+            if name not in tensors and name not in lists:
+                raise TypeError(f"the op sampling_rt::{operation} has no argument {name!r}")
+            if _varies(value) and _acts_as_array(name, value, keywords):
+                # A float argument of an op is a constant, so each new value would compile again.
+                value = torch.ones(1, dtype=torch.float64, device=like.device) * value
+            if value is None:
+                continue
+            if isinstance(value, torch.Tensor) and name in tensors:
+                arrays[name] = value.detach()
+            elif name in lists:
+                wraps = name in ("seed", "position") and 2**63 <= value < 2**64
+                names.append(name)
+                values[lists[name]].append(value - 2**64 if wraps else value)
             else:
-                given[name] = value
-        getattr(torch.ops.sampling_rt, operation)(*[given.get(name) for name in names])
+                raise TypeError(f"{name} must be a tensor in a traced call")
+        op = getattr(torch.ops.sampling_rt, operation)
+        op(" ".join(names), *values.values(), *[arrays.get(name) for name in tensors])
 
 
 TRACED = _Traced(torch)

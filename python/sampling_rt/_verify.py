@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
-from ._arrays import Array, Integer, Real, id_dtype, kind_of, missing_seed
+from ._arrays import Array, Integer, Real, draw_afresh, id_dtype
+from ._kinds import kind_of
 from ._options import RowOptions, keywords_of, names_of
 
 if TYPE_CHECKING:
@@ -35,6 +36,7 @@ class VerifyOptions(TreeOptions, total=False):
         threshold_single: Below 1, "target_only" also accepts a draft of at least this probability.
             This changes the distribution.
         threshold_acc: Below 1, it divides each draft's share. This changes the distribution too.
+        draw_version: As for `sample`, whose tokens "match" gives in either version.
         token_dtype: int32, or int64 (the default), for every output.
         accepted: Receives the number of accepted drafts.
         agreed: Receives how many of a chain would be accepted, if a rejection did not end it.
@@ -50,6 +52,7 @@ class VerifyOptions(TreeOptions, total=False):
     draft_min_p: Real
     threshold_single: float
     threshold_acc: float
+    draw_version: Literal[1, 2] | None
     token_dtype: object
     accepted: Array | None
     agreed: Array | None
@@ -66,7 +69,7 @@ class VerifyResult(NamedTuple):
     path: Any
 
 
-_OPTIONS = names_of(VerifyOptions)
+_OPTIONS = names_of(VerifyOptions, "verify")
 
 
 def verify(
@@ -108,8 +111,6 @@ def verify(
     keywords = keywords_of("verify", kind, target_logits, options, _OPTIONS)
     token_dtype = keywords.pop("token_dtype", None)
     dtype = "int64" if token_dtype is None else id_dtype("token_dtype", token_dtype, None)
-    if seed is None:
-        seed = missing_seed(kind, target_logits, temperature, position)
     shape = tuple(target_logits.shape)[:-1]
     if keywords.get("accepted") is None and not keywords.get("adds_to_accepted"):
         keywords["accepted"] = kind.empty(target_logits, shape[:1], dtype)
@@ -136,5 +137,7 @@ def verify(
             "deterministic": deterministic,
         }
     )
+    if seed is None:
+        draw_afresh(kind, target_logits, keywords)
     kind.run("verify", target_logits, keywords)
     return result

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <numeric>
 
 #include "common/error.hpp"
 #include "common/text.hpp"
@@ -17,6 +18,22 @@ std::string type_of(nb::handle value) {
 
 std::string shape_name(std::span<const std::int64_t> shape) {
   return fmt::format("of shape ({}{})", fmt::join(shape, ", "), shape.size() == 1 ? "," : "");
+}
+
+constexpr std::string_view kUneven = "a view with steps, or a reversed or transposed one";
+
+std::int64_t product(std::span<const std::int64_t> shape) {
+  return std::accumulate(shape.begin(), shape.end(), std::int64_t{1}, std::multiplies{});
+}
+
+bool same_but_for_ones(std::span<const std::int64_t> one, std::span<const std::int64_t> other) {
+  const auto counts = [](std::int64_t extent) { return extent != 1; };
+  for (auto a = one.begin(), b = other.begin();; ++a, ++b) {
+    a = std::find_if(a, one.end(), counts);
+    b = std::find_if(b, other.end(), counts);
+    if (a == one.end() || b == other.end()) return a == one.end() && b == other.end();
+    if (*a != *b) return false;
+  }
 }
 
 std::string device_name(std::int32_t device) {
@@ -63,7 +80,19 @@ nb::handle Arguments::find(const char* name) const {
   const Given* given = by_initial_[static_cast<unsigned char>(name[0]) % by_initial_.size()];
   while (given != nullptr && (given->name[1] != name[1] || std::strcmp(given->name, name) != 0))
     given = given->next;
-  return given == nullptr ? nb::handle() : given->value;
+  if (given == nullptr) return {};
+  given->read = true;
+  return given->value;
+}
+
+void Arguments::refuse_unread() const {
+  for (const Given& given : given_) {
+    if (!given.read) reject_type(given.name, "set", "None, since this call does not use it");
+  }
+}
+
+void Arguments::excuse(std::initializer_list<const char*> names) const {
+  for (const char* name : names) static_cast<void>(find(name));
 }
 
 std::optional<float> Arguments::real(const char* name) const {
@@ -146,10 +175,27 @@ Rows Arguments::rows(const char* name, Dtypes dtypes, Layout layout, bool writab
   rows.outer_stride = axes == 3 ? stride(0, rows.count * rows.stride) : rows.count * rows.stride;
   const auto overlaps = [&](std::int64_t step) { return step != 0 && step < rows.width; };
   if (stride(axes - 1, 1) != 1 || overlaps(rows.stride) || overlaps(rows.outer_stride)) {
-    reject(name, "a view with steps, or a reversed or transposed one",
-           "made of contiguous rows; pass a contiguous copy");
+    reject(name, kUneven, "made of contiguous rows; pass a contiguous copy");
   }
   return rows;
+}
+
+Rows Arguments::flat_rows(const char* name, Dtypes dtypes) {
+  const View view = array(name, dtypes);
+  if (view.shape.empty()) reject(name, shape_name(view.shape), "one row, or several");
+  const auto leading = view.shape.first(view.shape.size() - 1);
+  const std::int64_t width = view.shape.back();
+  const std::optional<std::int64_t> stride = view.even_step(leading.size(), width);
+  if (!stride || (*stride != 0 && *stride < width) ||
+      (width > 1 && view.size() > 0 && view.strides[leading.size()] != 1)) {
+    reject(name, kUneven, "made of contiguous rows, evenly spaced; pass a contiguous copy");
+  }
+  return {.data = view.data,
+          .dtype = view.dtype,
+          .count = product(leading),
+          .width = width,
+          .stride = *stride,
+          .leading = {leading.begin(), leading.end()}};
 }
 
 sampling_rt_lists Arguments::lists(const char* name, Dtypes dtypes, std::int64_t count,
@@ -168,10 +214,31 @@ sampling_rt_lists Rows::as_lists(const char* name) const {
   return {data, dtype, static_cast<std::int32_t>(width), count == 1 ? 0 : stride};
 }
 
+Output Arguments::spaced(const char* name, Dtypes dtypes, const Extents& rows, std::int64_t width,
+                         bool writable) {
+  if (!has(name)) return {};
+  const View view = array(name, dtypes, writable);
+  std::size_t row_axes = view.shape.size();
+  if (width != 1) {
+    while (row_axes > 0 && view.shape[row_axes - 1] == 1) --row_axes;
+    if (row_axes > 0) --row_axes;
+  }
+  if (!same_but_for_ones(view.shape.first(row_axes), rows) ||
+      product(view.shape.subspan(row_axes)) != width) {
+    Extents shape = rows;
+    if (width != 1) shape.push_back(width);
+    reject(name, shape_name(view.shape), shape_name(shape));
+  }
+  const std::optional<std::int64_t> stride = view.even_step(row_axes, width);
+  if (!stride || *stride < width || (width > 1 && view.size() > 0 && view.strides[row_axes] != 1))
+    reject(name, kUneven, "made of contiguous rows, evenly spaced and apart");
+  return {view.data, view.dtype, *stride};
+}
+
 Output Arguments::dense(const char* name, Dtypes dtypes, const Extents& shape, bool writable) {
   if (!has(name)) return {};
   const View view = array(name, dtypes, writable);
-  if (!std::ranges::equal(view.shape, shape))
+  if (!same_but_for_ones(view.shape, shape))
     reject(name, shape_name(view.shape), shape_name(shape));
   if (!view.is_dense()) reject(name, "a view with gaps", "contiguous");
   return {view.data, view.dtype};
@@ -181,19 +248,21 @@ std::uint32_t* Arguments::status(const Extents& shape) {
   return static_cast<std::uint32_t*>(dense("status", {SAMPLING_RT_I32, kU32}, shape).data);
 }
 
-sampling_rt_array Arguments::per_row(const char* name, Dtypes dtypes, std::int64_t rows,
-                                     std::int64_t columns) {
-  if (!has(name)) return {};
-  const View view = array(name, dtypes, false);
-  const std::int64_t size = view.size();
-  const bool fits = view.shape.size() < 2 || (view.shape.size() == 2 && view.shape[1] == columns);
-  if (!fits || (size != rows * columns && size != 1)) {
-    reject(name, shape_name(view.shape),
-           fmt::format("{}, or have one element",
-                       shape_name(columns == 1 ? Extents{rows} : Extents{rows, columns})));
-  }
-  if (!view.is_dense()) reject(name, "a view with steps", "contiguous");
-  return {view.data, view.dtype, size == 1 ? 1 : 0};
+sampling_rt_array Arguments::per_row(const char* name, Dtypes dtypes,
+                                     std::span<const std::int64_t> rows) {
+  return has(name) ? per_row(name, array(name, dtypes), rows) : sampling_rt_array{};
+}
+
+sampling_rt_array Arguments::per_row(const char* name, const View& view,
+                                     std::span<const std::int64_t> rows) {
+  if (view.size() == 1) return {view.data, view.dtype, SAMPLING_RT_SINGLE};
+  const bool is_list = view.shape.size() == 1 || (view.shape.size() == 2 && view.shape[1] == 1);
+  if (is_list ? view.size() != product(rows) : !std::ranges::equal(view.shape, rows))
+    reject(name, shape_name(view.shape), shape_name(rows) + ", or have one element");
+  const std::optional<std::int64_t> step = view.even_step(view.shape.size(), 1);
+  if (step != 1 && step != 0)
+    reject(name, "a view with steps", "contiguous, or one element repeated");
+  return {view.data, view.dtype, step == 1 ? SAMPLING_RT_PER_ROW : SAMPLING_RT_REPEATED};
 }
 
 void Arguments::parameter(const char* name, std::int64_t rows, float& scalar,
@@ -201,7 +270,7 @@ void Arguments::parameter(const char* name, std::int64_t rows, float& scalar,
   if (has(name) && is_number(find(name), "Real")) {
     scalar = real(name).value_or(scalar);
   } else {
-    array = per_row(name, kRealDtypes, rows);
+    array = per_row(name, kParameterDtypes, {&rows, 1});
   }
 }
 
@@ -210,7 +279,7 @@ void Arguments::parameter(const char* name, std::int64_t rows, std::int64_t& sca
   if (has(name) && is_number(find(name), "Real")) {
     scalar = integer(name).value_or(scalar);
   } else {
-    array = per_row(name, kIntegerDtypes, rows);
+    array = per_row(name, kIntegerDtypes, {&rows, 1});
   }
 }
 
@@ -219,7 +288,7 @@ void Arguments::parameter(const char* name, std::int64_t rows, std::uint64_t& sc
   if (has(name) && is_number(find(name), "Real")) {
     scalar = bits_from(name, find(name));
   } else {
-    array = per_row(name, {SAMPLING_RT_I32, SAMPLING_RT_I64, kU64}, rows);
+    array = per_row(name, {SAMPLING_RT_I32, SAMPLING_RT_I64, kU64}, {&rows, 1});
   }
 }
 

@@ -6,6 +6,7 @@
 #include <string_view>
 #include <vector>
 
+#include "exit.hpp"
 #include "view.hpp"
 
 namespace srt::python {
@@ -14,7 +15,10 @@ using Extents = std::vector<std::int64_t>;
 
 constexpr Dtypes kScoreDtypes{SAMPLING_RT_F32, SAMPLING_RT_F16, SAMPLING_RT_BF16};
 constexpr Dtypes kRealDtypes{SAMPLING_RT_F32, SAMPLING_RT_F64};
+constexpr Dtypes kParameterDtypes{SAMPLING_RT_F32, SAMPLING_RT_F64, SAMPLING_RT_F16,
+                                  SAMPLING_RT_BF16};
 constexpr Dtypes kIntegerDtypes{SAMPLING_RT_I32, SAMPLING_RT_I64};
+constexpr Dtypes kWordDtypes{SAMPLING_RT_I32, kU32};
 
 /// How many axes an array of rows may have.
 struct Layout {
@@ -44,6 +48,7 @@ struct Rows {
 struct Output {
   void* data = nullptr;
   sampling_rt_dtype dtype = 0;
+  std::int64_t row_stride = SAMPLING_RT_DENSE;
 };
 
 /// The keywords outlive this. One that is None, or absent, leaves its target as it is. Every
@@ -63,24 +68,42 @@ class Arguments {
   [[nodiscard]] std::optional<bool> flag(const char* name) const;
   [[nodiscard]] const char* text(const char* name) const;
 
+  /// Refuses a keyword that nothing has asked for, and that would otherwise be ignored.
+  void refuse_unread() const;
+
+  /// Lets these go unread.
+  void excuse(std::initializer_list<const char*> names) const;
+
   /// The position of the keyword's text among `choices`, and 0 for None.
   [[nodiscard]] std::int32_t choice(const char* name,
                                     std::initializer_list<std::string_view> choices) const;
 
   Rows rows(const char* name, Dtypes dtypes, Layout layout = kOneOrMany, bool writable = false);
 
+  /// Every axis before the last counts rows, which must be evenly spaced.
+  Rows flat_rows(const char* name, Dtypes dtypes);
+
   /// A list for each of `count` rows, or one for all.
   sampling_rt_lists lists(const char* name, Dtypes dtypes, std::int64_t count,
                           Layout layout = kOneOrMany);
 
-  /// A dense array of that shape. Nothing is written unless it is `writable`.
+  /// An array of the shape `rows` x `width`, give or take axes of 1, whose rows may have gaps
+  /// between them. Nothing is written unless it is `writable`.
+  Output spaced(const char* name, Dtypes dtypes, const Extents& rows, std::int64_t width,
+                bool writable = true);
+
+  /// The same with no gaps.
   Output dense(const char* name, Dtypes dtypes, const Extents& shape, bool writable = true);
 
   std::uint32_t* status(const Extents& shape);
 
-  /// An array with `columns` elements for each of `rows`, or with one for all.
-  sampling_rt_array per_row(const char* name, Dtypes dtypes, std::int64_t rows,
-                            std::int64_t columns = 1);
+  /// An array with an element for each of `rows`, in that shape, as a list or as a column, or with
+  /// one element for all.
+  sampling_rt_array per_row(const char* name, Dtypes dtypes, std::span<const std::int64_t> rows);
+  static sampling_rt_array per_row(const char* name, const View& view,
+                                   std::span<const std::int64_t> rows);
+
+  View array(const char* name, Dtypes dtypes, bool writable = false);
 
   /// Each takes a number, or an array as `per_row` does. A seed or a position may be unsigned.
   void parameter(const char* name, std::int64_t rows, float& scalar, sampling_rt_array& array);
@@ -95,16 +118,17 @@ class Arguments {
     const char* name;
     nb::handle value;
     const Given* next;
+    mutable bool read = false;
   };
 
   [[nodiscard]] nb::handle find(const char* name) const;
-  View array(const char* name, Dtypes dtypes, bool writable);
 
   std::vector<Given> given_;
   std::array<const Given*, 32> by_initial_{};
   std::vector<nb::ndarray<nb::ro>> held_;
   const char* first_name_ = nullptr;
   std::int32_t device_ = SAMPLING_RT_DEVICE_CPU;
+  SleepsIfEnded sleeps_;
 };
 
 /// A Python integer from -2^63 to 2^64 - 1, in two's complement.

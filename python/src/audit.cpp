@@ -31,6 +31,7 @@ nb::dict dict_of(const sampling_rt::AuditReport& report) {
 
 template <class Audit>
 nb::dict report_of(const Arguments& given, Audit audit) {
+  given.refuse_unread();
   if (given.device() != SAMPLING_RT_DEVICE_CPU) reject("logits", "on a GPU", "on the host");
   return dict_of([&] {
     const nb::gil_scoped_release released;
@@ -46,9 +47,10 @@ nb::dict audit(std::int32_t device, const nb::dict& keywords) {
   const SampleRequest request(given, draws);
   if (!draws)
     return report_of(given, [&] { return sampling_rt::audit_tokens(request.spec, request.args); });
-  const Loaded loaded =
-      checked_kernel(request.spec, device, &sampling_rt::Kernel::sample, request.args);
-  return report_of(given, [&] { return loaded.kernel.audit(request.args); });
+  const CallContext context(device, nullptr);
+  const sampling_rt::Kernel kernel =
+      checked_kernel(request.spec, context, &sampling_rt::Kernel::sample, request.args);
+  return report_of(given, [&] { return kernel.audit(request.args); });
 }
 
 nb::dict audit_verified(const nb::dict& keywords) {

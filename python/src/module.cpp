@@ -1,10 +1,12 @@
 // sampling_rt._core. Its types are in _core.pyi.
 #include <nanobind/stl/string.h>
 
+#include <cfloat>
+#include <future>
+
 #include "arguments.hpp"
 #include "common/error.hpp"
 #include "operations.hpp"
-#include "ops/kernel.hpp"
 #include "runtime.hpp"
 
 namespace srt::python {
@@ -54,14 +56,67 @@ std::string prewarm(const nb::dict& keywords) {
   if (args.jobs != jobs) reject("jobs", jobs, "from 0 to 1024");
   args.check = given.flag("check").value_or(false) ? 1 : 0;
   sampling_rt::Runtime& owner = runtime();
-  const nb::gil_scoped_release released;
-  return owner.prewarm(args).json;
+  std::atomic<bool> interrupted = false;
+  args.user = &interrupted;
+  args.should_stop = [](void* user) -> std::int32_t {
+    return *static_cast<std::atomic<bool>*>(user) || has_exited() ? 1 : 0;
+  };
+  // On another thread, since Python runs the handlers of signals on this one.
+  std::future<std::string> report = std::async(std::launch::async, [&] {
+    const DelaysExit compiling;
+    return owner.prewarm(args).json;
+  });
+  const auto is_done = [&] {
+    const nb::gil_scoped_release released;
+    return report.wait_for(std::chrono::milliseconds(10)) == std::future_status::ready;
+  };
+  while (!is_done()) {
+    if (!interrupted && PyErr_CheckSignals() != 0) interrupted = true;
+  }
+  if (interrupted) throw nb::python_error();
+  return report.get();
 }
 
 std::string describe_system() {
   const sampling_rt::Runtime& owner = runtime();
   const nb::gil_scoped_release released;
+  const DelaysExit opens_nvrtc;
   return owner.describe_system();
+}
+
+/// For each real parameter: its least and largest valid float32, its stage, and what it needs.
+nb::dict real_parameters() {
+  nb::dict parameters;
+  const auto add = [&]<class Input>(const Input& input) {
+    if constexpr (requires { requires std::is_floating_point_v<decltype(input.off)>; }) {
+      const ops::ParameterRules& rules = input.rules;
+      nb::list needs;
+      for (const char* keyword : rules.needs) {
+        if (keyword != nullptr) needs.append(keyword);
+      }
+      const float least = rules.range.low + (rules.range.excludes_low ? FLT_MIN : 0);
+      parameters[input.name] =
+          nb::make_tuple(least, rules.range.high,
+                         std::string(rules.stage ? name_of(*rules.stage) : ""), nb::tuple(needs));
+    }
+  };
+  for_each_row(std::tuple_cat(ops::kSampleArgsInputs, ops::kVerifyArgsInputs), add);
+  return parameters;
+}
+
+void define_operations(nb::module_& module) {
+  nb::dict keywords;
+  for (const Operation* operation : kOperations) {
+    const std::string name(name_of(operation->op));
+    module.def(name.c_str(), operation->run);
+    keywords[name.c_str()] = operation->keywords().kinds();
+  }
+  module.attr("KEYWORDS") = keywords;
+  module.attr("REAL_PARAMETERS") = real_parameters();
+  nb::list stages;
+  for (u32 stage = 0; stage < kStageCount; ++stage)
+    stages.append(std::string(name_of(static_cast<Stage>(stage))));
+  module.attr("STAGES") = nb::tuple(stages);
 }
 
 void define(nb::module_& module) {
@@ -73,30 +128,30 @@ void define(nb::module_& module) {
   module.attr("Error") = nb::handle(error_type);
   nb::register_exception_translator(translate, error_type);
 
+  nb::module_::import_("atexit").attr("register")(nb::cpp_function(prepare_for_exit));
+
   module.attr("VERSION") = sampling_rt_version();
   module.attr("DEVICE_CPU") = int{SAMPLING_RT_DEVICE_CPU};
   module.attr("ROW_NAN") = int{SAMPLING_RT_ROW_NAN};
   module.attr("ROW_EMPTY") = int{SAMPLING_RT_ROW_EMPTY};
   module.attr("ROW_BAD_PARAMETER") = int{SAMPLING_RT_ROW_BAD_PARAMETER};
   module.attr("ROW_BAD_ID") = int{SAMPLING_RT_ROW_BAD_ID};
-  module.attr("MOST_LOGPROBS") = kMostTopLogprobs;
-  module.attr("MOST_OUTPUTS") = ops::kMostOutputs;
-  module.attr("MOST_SELECTED") = kMaxSelected;
+  module.attr("MOST_LOGPROBS") = int{SAMPLING_RT_MAX_TOP_COUNT};
+  module.attr("MOST_OUTPUTS") = int{SAMPLING_RT_MAX_OUTPUTS};
+  module.attr("MOST_SELECTED") = int{SAMPLING_RT_MAX_SELECTED};
 
   module.def("set_exporter", set_exporter);
   module.def("set_direct_type", set_direct_type);
   module.def("set_default_options", set_default_options);
   module.def("configure", configure);
   module.def("stats", stats);
+  module.def("take_row_status", [] { return runtime().take_row_status(); });
   module.def("prewarm", prewarm);
   module.def("describe_system", describe_system);
   module.def("row_seed", [](nb::handle seed, nb::handle row) {
     return sampling_rt_row_seed(bits_from("seed", seed), bits_from("row", row));
   });
-  module.def("sample", sample);
-  module.def("filter", filter);
-  module.def("verify", verify);
-  module.def("topk", topk);
+  define_operations(module);
   module.def("audit", audit);
   module.def("audit_verified", audit_verified);
 }

@@ -1,18 +1,22 @@
 // The operations, each on the keywords of the Python function of its name.
 #pragma once
 
-#include <nanobind/nanobind.h>
-
-#include <cstdint>
+#include "keywords.hpp"
 
 namespace srt::python {
 
-namespace nb = nanobind;
+struct Operation {
+  Op op;
+  Keywords (*keywords)();
+  void (*run)(std::uintptr_t stream, const nb::dict& keywords);
+};
 
-void sample(std::uintptr_t stream, const nb::dict& keywords);
-void filter(std::uintptr_t stream, const nb::dict& keywords);
-void verify(std::uintptr_t stream, const nb::dict& keywords);
-void topk(std::uintptr_t stream, const nb::dict& keywords);
+extern const Operation kSample;
+extern const Operation kFilter;
+extern const Operation kVerify;
+extern const Operation kTopK;
+
+inline constexpr std::array kOperations{&kSample, &kFilter, &kVerify, &kTopK};
 
 /// The arrays are on the host, and `device` draws unless there are `tokens`.
 nb::dict audit(std::int32_t device, const nb::dict& keywords);

@@ -3,8 +3,6 @@
 #include <fmt/ranges.h>
 
 #include "common/error.hpp"
-#include "shared/order.hpp"
-#include "shared/shape.hpp"
 
 namespace srt::python {
 namespace {
@@ -16,26 +14,30 @@ Extents extended(Extents shape, std::int64_t extent) {
 
 }  // namespace
 
-Request::Request(Arguments& given, sampling_rt_op op) {
-  spec.op = op;
-  read_rows(given);
-  spec.chain = given.text("chain");
-  spec.ties = given.choice("ties", {"first", "all"});
-  spec.input = given.choice("input", {"logits", "probs"});
-  spec.deterministic = given.flag("deterministic").value_or(true) ? 1 : 0;
+Keywords Request::keywords(Op op) {
+  Keywords keywords(op, op == Op::verify ? "target_logits" : "logits");
+  if (op != Op::verify) keywords.add(takes::kArray, {"row_indices"});
+  if (op != Op::filter) keywords.add(ops::kDrawInputs).add(takes::kInteger, {"draw_version"});
+  return keywords.add(ops::kStageInputs)
+      .add(ops::kPreparationInputs)
+      .add(takes::kArray, {"bitmask", "bitmask_indices"})
+      .add(takes::kOutput, {"out", "status", "valid"})
+      .add(takes::kInteger, {"vocab", "max_top_k", "blocks_per_row"})
+      .add(takes::kFlag, {"ordinary_launch", "exact_top_k"});
+}
 
+Request::Request(Arguments& given, Op op) {
+  read_spec_keywords(given, op, spec);
+  read_rows(given);
   args.blocks_per_row = given.integer("blocks_per_row").value_or(0);
   args.ordinary_launch = given.flag("ordinary_launch").value_or(false) ? 1 : 0;
-  given.parameter("temperature", args.batch, args.temperature, args.temperatures);
-  given.parameter("top_k", args.batch, args.top_k, args.top_ks);
-  given.parameter("top_p", args.batch, args.top_p, args.top_ps);
-  given.parameter("min_p", args.batch, args.min_p, args.min_ps);
-  given.parameter("seed", args.batch, args.seed, args.seeds);
-  given.parameter("position", args.batch, args.position, args.positions);
+  args.exact_top_k = given.flag("exact_top_k").value_or(false) ? 1 : 0;
+  read_inputs(given, ops::kStageInputs, rows, args, spec);
+  if (op != Op::filter) read_draw(given);
   args.status = given.status(rows);
   args.valid = static_cast<std::uint8_t*>(given.dense("valid", {kBool}, rows).data);
   read_mask(given);
-  read_edits(given);
+  read_inputs(given, ops::kPreparationInputs, rows, args, spec);
 
   const std::optional<std::int64_t> pinned = given.integer("max_top_k");
   if (pinned && *pinned < 0) reject("max_top_k", *pinned, "0 or more");
@@ -51,28 +53,38 @@ void Request::read_rows(Arguments& given) {
   spec.vocab = given.integer("vocab").value_or(logits.width);
   if (spec.vocab > logits.width)
     reject("vocab", spec.vocab, fmt::format("at most the columns of {} ({})", name, logits.width));
-  if (!given.has("vocab") && (logits.width < 1 || logits.width > kMaxVocab))
+  if (!given.has("vocab") && (logits.width < 1 || logits.width > SAMPLING_RT_MAX_VOCAB))
     reject(name, fmt::format("{} columns wide", logits.width), "from 1 to 4194304");
 
   args.logits = logits.data;
   args.row_stride = logits.stride;
   rows = verifies ? Extents{logits.leading[0]} : logits.leading;
   if (given.has("row_indices")) {
-    const Rows indices = given.rows("row_indices", kIntegerDtypes, {1, 1, "a list of rows"});
-    rows = {indices.width};
-    args.row_indices = {indices.data, indices.dtype, 0};
+    const View indices = given.array("row_indices", kIntegerDtypes);
+    if (indices.shape.size() != 1)
+      reject("row_indices", fmt::format("of {} axes", indices.shape.size()), "a list of rows");
+    rows = {indices.shape[0]};
+    args.row_indices = Arguments::per_row("row_indices", indices, rows);
     args.logits_rows = logits.count;
   }
   args.batch = rows.empty() ? 1 : rows[0];
 }
 
+void Request::read_draw(Arguments& given) {
+  read_inputs(given, ops::kDrawInputs, rows, args, spec);
+  const std::optional<std::int64_t> version = given.integer("draw_version");
+  if (version == 0) reject("draw_version", 0, "1, 2 or None");
+  args.draw_version = version.value_or(0);
+}
+
 void Request::read_mask(Arguments& given) {
   const bool verifies = spec.op == SAMPLING_RT_OP_VERIFY;
   const std::int64_t steps = verifies ? logits.count : 1;
-  args.bitmask_indices = given.per_row("bitmask_indices", kIntegerDtypes, args.batch, steps);
+  args.bitmask_indices =
+      given.per_row("bitmask_indices", kIntegerDtypes, std::array{args.batch, steps});
   if (!given.has("bitmask")) return;
   spec.bitmask = 1;
-  Rows mask = given.rows("bitmask", {SAMPLING_RT_I32, kU32},
+  Rows mask = given.rows("bitmask", kWordDtypes,
                          verifies ? Layout{1, 3, "one mask, or one for each node"} : kOneOrMany);
   if (mask.leading.size() == 2) {
     if (mask.count == 1) mask.stride = mask.outer_stride;
@@ -81,6 +93,10 @@ void Request::read_mask(Arguments& given) {
              "requests x nodes x words");
     mask.count *= mask.leading[0];
   }
+  // A mask for all the columns is wider than `vocab` needs, and must not look like an unpacked one.
+  if (mask.width <= divide_up<std::int64_t>(logits.width, 32))
+    mask.width =
+        std::min(mask.width, divide_up<std::int64_t>(std::max<std::int64_t>(spec.vocab, 1), 32));
   args.bitmask = mask.as_lists("bitmask");
   if (given.has("bitmask_indices")) {
     args.bitmask_rows = mask.count;
@@ -90,42 +106,23 @@ void Request::read_mask(Arguments& given) {
   }
 }
 
-void Request::read_edits(Arguments& given) {
-  spec.logit_bias = given.has("logit_bias_ids") ? 1 : 0;
-  args.bias_ids = given.lists("logit_bias_ids", kIntegerDtypes, args.batch);
-  args.bias_values = given.lists("logit_bias_values", kRealDtypes, args.batch);
-
-  // One axis could be taken for one token in each row.
-  const Layout history = rows.empty() ? kOneOrMany : kMany;
-  args.prompt_tokens = given.lists("prompt_tokens", kIntegerDtypes, args.batch, history);
-  args.output_tokens = given.lists("output_tokens", kIntegerDtypes, args.batch, history);
-  const bool has_output = given.has("output_tokens");
-  spec.penalties = has_output || given.has("prompt_tokens") ? 1 : 0;
-  const auto penalty = [&](const char* name, float& scalar, sampling_rt_array& array,
-                           bool has_history) {
-    const float off = scalar;
-    given.parameter(name, args.batch, scalar, array);
-    if (!has_history && (scalar != off || array.data != nullptr))
-      reject(name, "set",
-             "off without the tokens that it counts; pass output_tokens, even if empty");
-  };
-  penalty("repetition_penalty", args.repetition_penalty, args.repetition_penalties,
-          spec.penalties == 1);
-  penalty("frequency_penalty", args.frequency_penalty, args.frequency_penalties, has_output);
-  penalty("presence_penalty", args.presence_penalty, args.presence_penalties, has_output);
-}
-
-void Request::use_tokens(Arguments& given, const Extents& shape, bool writable) {
-  const Output tokens = given.dense(writable ? "out" : "tokens", kIntegerDtypes, shape, writable);
+void Request::use_tokens(const Output& tokens) {
+  args.token_row_stride = tokens.row_stride;
   args.tokens = tokens.data;
   args.token_dtype = tokens.dtype;
 }
 
-SampleRequest::SampleRequest(Arguments& given, bool writable)
-    : Request(given, SAMPLING_RT_OP_SAMPLE) {
+Keywords SampleRequest::keywords() {
+  return Request::keywords(Op::sample)
+      .add(takes::kOutput, {"logprob", "rank", "top_ids", "top_logprobs"})
+      .add(takes::kInteger, {"draws", "logprobs"})
+      .add(takes::kText, {"logprobs_mode"});
+}
+
+SampleRequest::SampleRequest(Arguments& given, bool writable) : Request(given, Op::sample) {
   args.draws = given.integer("draws").value_or(1);
   const Extents shape = given.has("draws") ? extended(rows, args.draws) : rows;
-  use_tokens(given, shape, writable);
+  use_tokens(given.spaced(writable ? "out" : "tokens", kIntegerDtypes, rows, args.draws, writable));
 
   const std::optional<std::int64_t> count = given.integer("logprobs");
   if (!count) {
@@ -136,7 +133,10 @@ SampleRequest::SampleRequest(Arguments& given, bool writable)
   args.logprob =
       static_cast<float*>(given.dense("logprob", {SAMPLING_RT_F32}, shape, writable).data);
   args.rank = given.dense("rank", {args.token_dtype}, shape, writable).data;
-  if (*count == 0) return;
+  if (*count == 0) {
+    given.excuse({"top_ids", "top_logprobs"});  // They have no columns.
+    return;
+  }
   const Extents top = extended(shape, *count);
   args.top_ids = given.dense("top_ids", {args.token_dtype}, top, writable).data;
   args.top_logprobs =
@@ -144,16 +144,21 @@ SampleRequest::SampleRequest(Arguments& given, bool writable)
   args.top_count = static_cast<std::int32_t>(std::min<std::int64_t>(*count, INT32_MAX));
 }
 
-VerifyRequest::VerifyRequest(Arguments& given, bool writable)
-    : Request(given, SAMPLING_RT_OP_VERIFY) {
-  spec.rule = given.choice("rule", {"rejection", "target_only", "match"});
+Keywords VerifyRequest::keywords() {
+  return Request::keywords(Op::verify)
+      .add(ops::kVerifyArgsInputs)
+      .add(takes::kArray, {"draft_probs", "draft_logits"})
+      .add(takes::kOutput, {"accepted", "agreed", "path"})
+      .add(takes::kReal, {"threshold_single", "threshold_acc"})
+      .add(takes::kText, {"schedule"})
+      .add(takes::kFlag, {"draft_normalized", "adds_to_accepted", "adds_to_agreed"});
+}
+
+VerifyRequest::VerifyRequest(Arguments& given, bool writable) : Request(given, Op::verify) {
   drafts.nodes = logits.count;
   drafts.request_stride = logits.outer_stride;
-  drafts.draft_tokens = given.lists("draft_tokens", kIntegerDtypes, args.batch, kMany);
-  drafts.parents = given.lists("parents", kIntegerDtypes, args.batch);
-  drafts.first_children = given.lists("first_children", kIntegerDtypes, args.batch);
-  drafts.next_siblings = given.lists("next_siblings", kIntegerDtypes, args.batch);
-  use_tokens(given, logits.leading, writable);
+  read_inputs(given, ops::kTreeInputs, rows, drafts, spec);
+  use_tokens(given.dense(writable ? "out" : "tokens", kIntegerDtypes, logits.leading, writable));
   if (!writable) return;
 
   read_draft_values(given);
@@ -168,11 +173,7 @@ VerifyRequest::VerifyRequest(Arguments& given, bool writable)
 }
 
 void VerifyRequest::read_draft_values(Arguments& given) {
-  given.parameter("draft_temperature", args.batch, drafts.draft_temperature,
-                  drafts.draft_temperatures);
-  given.parameter("draft_top_k", args.batch, drafts.draft_top_k, drafts.draft_top_ks);
-  given.parameter("draft_top_p", args.batch, drafts.draft_top_p, drafts.draft_top_ps);
-  given.parameter("draft_min_p", args.batch, drafts.draft_min_p, drafts.draft_min_ps);
+  read_inputs(given, ops::kDraftInputs, rows, drafts, spec);
   drafts.draft_normalized = given.flag("draft_normalized").value_or(false) ? 1 : 0;
   const bool from_logits = given.has("draft_logits");
   const char* name = from_logits ? "draft_logits" : "draft_probs";

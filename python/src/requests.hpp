@@ -3,13 +3,14 @@
 
 #include <sampling_rt/sampling_rt.hpp>
 
-#include "arguments.hpp"
+#include "keywords.hpp"
 
 namespace srt::python {
 
 /// What defines each row's distribution, and its random numbers.
 struct Request {
-  Request(Arguments& given, sampling_rt_op op);
+  static Keywords keywords(Op op);
+  Request(Arguments& given, Op op);
 
   Rows logits;
   Extents rows;  ///< The shape of an output with an element for each row, or each request.
@@ -17,20 +18,22 @@ struct Request {
   sampling_rt::SampleArgs args;
 
  protected:
-  void use_tokens(Arguments& given, const Extents& shape, bool writable);
+  void use_tokens(const Output& tokens);
 
  private:
   void read_rows(Arguments& given);
+  void read_draw(Arguments& given);
   void read_mask(Arguments& given);
-  void read_edits(Arguments& given);
 };
 
 /// Unless they are `writable`, the tokens and logprobs are another call's, to be audited.
 struct SampleRequest : Request {
+  static Keywords keywords();
   SampleRequest(Arguments& given, bool writable);
 };
 
 struct VerifyRequest : Request {
+  static Keywords keywords();
   VerifyRequest(Arguments& given, bool writable);
 
   sampling_rt::VerifyArgs drafts;

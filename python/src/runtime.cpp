@@ -1,10 +1,8 @@
 #include "runtime.hpp"
 
-#include <array>
 #include <map>
 #include <tuple>
 
-#include "arguments.hpp"
 #include "common/error.hpp"
 #include "spec/spec.hpp"
 
@@ -33,31 +31,14 @@ sampling_rt::Runtime* create(nb::handle keywords) {
   options.log_file = given.text("log_file");
   options.log_level = given.text("log_level");
   options.nvrtc = given.text("nvrtc");
+  given.refuse_unread();
   return new sampling_rt::Runtime(options);
 }
 
-/// Sizes are rounded as the library rounds them, so a growing context or a sweep of k adds none.
-auto key_of(const sampling_rt::Spec& spec, std::int32_t device) {
-  const bool selects = spec.op == SAMPLING_RT_OP_TOPK;
-  return std::tuple{device,
-                    spec.op,
-                    spec.dtype,
-                    selects ? std::int64_t{topk_capacity(spec.vocab)} : spec.vocab,
-                    selects ? spec.k : std::int64_t{top_k_bucket(spec.k, spec.vocab)},
-                    spec.deterministic,
-                    spec.ties,
-                    spec.sort,
-                    std::array{spec.input, spec.bitmask, spec.logit_bias, spec.penalties,
-                               spec.logprobs, spec.output, spec.rule, spec.draft, spec.draft_dtype},
-                    std::string(spec.chain == nullptr ? "hf" : spec.chain)};
-}
-
-Loaded load(const sampling_rt::Runtime& owner, const sampling_rt::Spec& spec, std::int32_t device) {
+sampling_rt::Kernel load(const sampling_rt::Runtime& owner, const sampling_rt::Spec& spec) {
   const nb::gil_scoped_release released;
-  const sampling_rt::Kernel kernel = owner.kernel(spec, device);
-  // The runtime now keeps the primary context alive.
-  return {kernel,
-          device == SAMPLING_RT_DEVICE_CPU ? nullptr : driver::Context::primary(device).handle()};
+  const DelaysExit compiling;
+  return owner.kernel(spec, SAMPLING_RT_DEVICE_CURRENT);
 }
 
 }  // namespace
@@ -74,38 +55,25 @@ void configure(nb::handle keywords) {
 
 sampling_rt::Runtime& runtime() {
   if (process().runtime == nullptr) {
+    const SleepsIfEnded sleeps;
     const nb::object options = process().default_options();  // Other threads may run meanwhile.
     if (process().runtime == nullptr) process().runtime = create(options);
   }
   return *process().runtime;
 }
 
-Loaded kernel_for(const sampling_rt::Spec& spec, std::int32_t device,
-                  const std::function<void(sampling_rt::Kernel)>& check) {
-  static auto& kernels = *new std::map<decltype(key_of(spec, device)), Loaded>;
-  auto key = key_of(spec, device);
+sampling_rt::Kernel kernel_for(const sampling_rt::Spec& spec, const CallContext& context,
+                               const std::function<void(sampling_rt::Kernel)>& check) {
+  // By canonical spec, so that a growing context or a sweep of k adds no entry.
+  using Key = std::tuple<bool, unsigned long long, Spec>;
+  static auto& kernels = *new std::map<Key, sampling_rt::Kernel>;
+  const Key key{context.on_gpu(), context.id(), spec_of(spec)};
   if (const auto found = kernels.find(key); found != kernels.end()) return found->second;
-  check(runtime().kernel(spec, SAMPLING_RT_DEVICE_CPU));
-  const Loaded loaded = load(runtime(), spec, device);
-  kernels.emplace(std::move(key), loaded);
-  return loaded;
-}
-
-Running::Running(const Loaded& loaded) {
-  if (loaded.context == nullptr) return;
-  static const auto get_current = SRT_CUDA_FUNCTION(cuCtxGetCurrent);
-  CUcontext current = nullptr;
-  driver::check("cuCtxGetCurrent", get_current(&current));
-  if (current == loaded.context) return;
-  static const auto push = SRT_CUDA_FUNCTION(cuCtxPushCurrent);
-  static const auto pop = SRT_CUDA_FUNCTION(cuCtxPopCurrent);
-  driver::check("cuCtxPushCurrent", push(loaded.context));
-  pop_ = pop;
-}
-
-Running::~Running() {
-  CUcontext popped = nullptr;
-  if (pop_ != nullptr) pop_(&popped);
+  sampling_rt::Kernel kernel = runtime().kernel(spec, SAMPLING_RT_DEVICE_CPU);
+  check(kernel);
+  if (context.on_gpu()) kernel = load(runtime(), spec);
+  kernels.emplace(key, kernel);
+  return kernel;
 }
 
 }  // namespace srt::python

@@ -5,18 +5,17 @@
 #include "runtime.hpp"
 
 namespace srt::python {
+namespace {
 
 void sample(std::uintptr_t stream, const nb::dict& keywords) {
   Arguments given(keywords);
   const SampleRequest request(given, true);
-  run(request.spec, given.device(), stream, &sampling_rt::Kernel::sample, request.args);
+  run(request.spec, given, stream, &sampling_rt::Kernel::sample, request.args);
 }
 
 void filter(std::uintptr_t stream, const nb::dict& keywords) {
   Arguments given(keywords);
-  Request request(given, SAMPLING_RT_OP_FILTER);
-  request.spec.output =
-      given.choice("output", {"probs", "logits"}) == 0 ? SAMPLING_RT_PROBS : SAMPLING_RT_LOGITS;
+  const Request request(given, Op::filter);
   const Rows out = given.rows("out", {SAMPLING_RT_F32, request.spec.dtype}, kOneOrMany, true);
   if (out.leading != request.rows || out.width != request.spec.vocab) {
     reject("out", fmt::format("{} rows of {}", out.count, out.width),
@@ -27,14 +26,19 @@ void filter(std::uintptr_t stream, const nb::dict& keywords) {
   args.out = out.data;
   args.out_row_stride = out.stride;
   args.out_dtype = out.dtype;
-  run(request.spec, given.device(), stream, &sampling_rt::Kernel::filter, request.args, args);
+  run(request.spec, given, stream, &sampling_rt::Kernel::filter, request.args, args);
 }
 
 void verify(std::uintptr_t stream, const nb::dict& keywords) {
   Arguments given(keywords);
   const VerifyRequest request(given, true);
-  run(request.spec, given.device(), stream, &sampling_rt::Kernel::verify, request.args,
-      request.drafts);
+  run(request.spec, given, stream, &sampling_rt::Kernel::verify, request.args, request.drafts);
 }
+
+}  // namespace
+
+const Operation kSample{Op::sample, SampleRequest::keywords, sample};
+const Operation kFilter{Op::filter, [] { return Request::keywords(Op::filter); }, filter};
+const Operation kVerify{Op::verify, VerifyRequest::keywords, verify};
 
 }  // namespace srt::python

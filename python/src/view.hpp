@@ -6,6 +6,7 @@
 #include <sampling_rt/sampling_rt.h>
 
 #include <initializer_list>
+#include <optional>
 #include <span>
 
 namespace srt::python {
@@ -19,11 +20,13 @@ constexpr sampling_rt_dtype kU32 = -SAMPLING_RT_I32;
 constexpr sampling_rt_dtype kU64 = -SAMPLING_RT_I64;
 constexpr sampling_rt_dtype kBool = 100;
 
-/// Sets the Python function that turns an array into something with DLPack.
+/// Sets the Python function that turns an array into something with DLPack. It also gets the
+/// array's name, and whether it will be written.
 void set_exporter(nb::handle exporter);
 
 /// Lets tensors of exactly this type be read through DLPack's C exchange API, with no capsule.
-void set_direct_type(nb::handle type);
+/// `mark_written` is called with a tuple of each one that will be written.
+void set_direct_type(nb::handle type, nb::handle mark_written);
 
 bool has_direct_type(nb::handle value);
 
@@ -37,7 +40,13 @@ struct View {
   nb::ndarray<nb::ro> owner;  ///< If a capsule holds the shape.
 
   [[nodiscard]] std::int64_t size() const;
-  [[nodiscard]] bool is_dense() const;
+
+  /// The step between neighbours, if the first `axes` can be taken as one. `otherwise` if they have
+  /// no two elements.
+  [[nodiscard]] std::optional<std::int64_t> even_step(std::size_t axes,
+                                                      std::int64_t otherwise) const;
+
+  [[nodiscard]] bool is_dense() const { return even_step(shape.size(), 1) == 1; }
 };
 
 View view_of(const char* name, nb::handle value, Dtypes dtypes, bool writable);

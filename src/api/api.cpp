@@ -2,11 +2,13 @@
 #include <cstdlib>
 #include <nlohmann/json.hpp>
 
-#include "api/calls.hpp"
+#include "api/cache.hpp"
 #include "api/runtime.hpp"
 #include "api/structs.hpp"
 #include "api/system.hpp"
 #include "common/text.hpp"
+#include "ops/filter.hpp"
+#include "ops/topk.hpp"
 
 using namespace srt;
 using namespace srt::api;
@@ -54,6 +56,27 @@ driver::Context context_of(std::int32_t device) {
            "a GPU's ordinal, SAMPLING_RT_DEVICE_CURRENT or SAMPLING_RT_DEVICE_CPU");
   }
   return driver::Context::primary(device);
+}
+
+template <class Operation, class... Args>
+Operation call_of(const Spec& spec, const Args*... args) {
+  return ops::make_call<Operation>(spec, read(args)...);
+}
+
+template <class Operation, class... Args>
+sampling_rt_result run(const sampling_rt_kernel* kernel, CUstream stream, const Args*... args) {
+  return guarded([&] {
+    const ops::Kernel& ready = required("kernel", kernel);
+    ops::run(ready, call_of<Operation>(ready.spec, args...), stream);
+  });
+}
+
+template <class Operation, class... Args>
+sampling_rt_result run_host(const sampling_rt_kernel* kernel, const Args*... args) {
+  return guarded([&] {
+    const ops::Kernel& ready = required("kernel", kernel);
+    ops::run_host(ready, call_of<Operation>(ready.spec, args...));
+  });
 }
 
 }  // namespace
@@ -123,6 +146,13 @@ sampling_rt_result sampling_rt_get_stats(const sampling_rt_runtime* runtime,
   });
 }
 
+sampling_rt_result sampling_rt_take_row_status(sampling_rt_runtime* runtime, uint64_t* row_status) {
+  return guarded([&] {
+    std::uint64_t& taken = required("row_status", row_status);
+    taken = required("runtime", runtime).take_row_status();
+  });
+}
+
 sampling_rt_result sampling_rt_describe_system(sampling_rt_runtime* runtime, char** json) {
   return guarded([&] {
     required("json", json) = nullptr;
@@ -133,7 +163,7 @@ sampling_rt_result sampling_rt_describe_system(sampling_rt_runtime* runtime, cha
 sampling_rt_result sampling_rt_spec_to_json(const sampling_rt_spec* spec, char** json) {
   return guarded([&] {
     required("json", json) = nullptr;
-    *json = copy_of(to_json(spec_of(spec)));
+    *json = copy_of(to_json(spec_of(read(spec))));
   });
 }
 
@@ -143,10 +173,10 @@ sampling_rt_result sampling_rt_prewarm(sampling_rt_runtime* runtime, const sampl
     if (info != nullptr) write(info, {});
     const int number = parse_arch(&required("arch", arch));
     jit::Modules& modules = required("runtime", runtime).modules();
-    const Spec checked = spec_of(spec);
+    const Spec checked = spec_of(read(spec));
     const jit::Served served = modules.get(checked, {number});
     jit::require_stored(modules, checked, number);
-    if (info != nullptr) write(info, public_form(served, number));
+    if (info != nullptr) write(info, public_form(served));
   });
 }
 
@@ -172,6 +202,25 @@ sampling_rt_result sampling_rt_prewarm_manifest(sampling_rt_runtime* runtime,
   });
 }
 
+sampling_rt_result sampling_rt_describe_cache(const sampling_rt_options* options, char** json) {
+  return guarded([&] {
+    required("json", json) = nullptr;
+    *json = copy_of(describe_cache(settings_of(options)));
+  });
+}
+
+void sampling_rt_prune_args_init(sampling_rt_prune_args* args, size_t size) {
+  initialize(args, size);
+}
+
+sampling_rt_result sampling_rt_prune_cache(const sampling_rt_options* options,
+                                           const sampling_rt_prune_args* args, char** report) {
+  return guarded([&] {
+    required("report", report) = nullptr;
+    *report = copy_of(prune_cache(settings_of(options), read(args)));
+  });
+}
+
 sampling_rt_result sampling_rt_get_kernel(sampling_rt_runtime* runtime,
                                           const sampling_rt_spec* spec, int32_t device,
                                           const sampling_rt_kernel** kernel,
@@ -180,33 +229,26 @@ sampling_rt_result sampling_rt_get_kernel(sampling_rt_runtime* runtime,
     required("kernel", kernel) = nullptr;
     if (info != nullptr) write(info, {});
     sampling_rt_runtime& owner = required("runtime", runtime);
-    const Spec checked = spec_of(spec);
+    const Spec checked = spec_of(read(spec));
     if (device == SAMPLING_RT_DEVICE_CPU) {
       *kernel = &owner.cpu_kernel(checked);
       return;
     }
-    const driver::Context context = context_of(device);
-    const auto [loaded, served] = owner.gpu_kernel(checked, context);
+    const auto [loaded, served] = owner.gpu_kernel(checked, context_of(device));
     *kernel = loaded;
-    if (info != nullptr) write(info, public_form(served, context.device().arch));
+    if (info != nullptr) write(info, public_form(served));
   });
 }
 
 sampling_rt_result sampling_rt_sample(const sampling_rt_kernel* kernel,
                                       const sampling_rt_sample_args* args,
                                       sampling_rt_stream stream) {
-  return guarded([&] {
-    const ops::Kernel& ready = required("kernel", kernel);
-    ops::sample(ready, call_of(ready.spec, args), stream);
-  });
+  return run<ops::Sample>(kernel, stream, args);
 }
 
 sampling_rt_result sampling_rt_sample_host(const sampling_rt_kernel* kernel,
                                            const sampling_rt_sample_args* args) {
-  return guarded([&] {
-    const ops::Kernel& ready = required("kernel", kernel);
-    ops::sample_host(ready, call_of(ready.spec, args));
-  });
+  return run_host<ops::Sample>(kernel, args);
 }
 
 uint64_t sampling_rt_row_seed(uint64_t seed, uint64_t row) { return mix_seed(seed, row); }
@@ -215,54 +257,36 @@ sampling_rt_result sampling_rt_filter(const sampling_rt_kernel* kernel,
                                       const sampling_rt_sample_args* sampling,
                                       const sampling_rt_filter_args* args,
                                       sampling_rt_stream stream) {
-  return guarded([&] {
-    const ops::Kernel& ready = required("kernel", kernel);
-    ops::filter(ready, call_of(ready.spec, sampling, args), stream);
-  });
+  return run<ops::Filter>(kernel, stream, sampling, args);
 }
 
 sampling_rt_result sampling_rt_filter_host(const sampling_rt_kernel* kernel,
                                            const sampling_rt_sample_args* sampling,
                                            const sampling_rt_filter_args* args) {
-  return guarded([&] {
-    const ops::Kernel& ready = required("kernel", kernel);
-    ops::filter_host(ready, call_of(ready.spec, sampling, args));
-  });
+  return run_host<ops::Filter>(kernel, sampling, args);
 }
 
 sampling_rt_result sampling_rt_verify(const sampling_rt_kernel* kernel,
                                       const sampling_rt_sample_args* target,
                                       const sampling_rt_verify_args* args,
                                       sampling_rt_stream stream) {
-  return guarded([&] {
-    const ops::Kernel& ready = required("kernel", kernel);
-    ops::verify(ready, call_of(ready.spec, target, args), stream);
-  });
+  return run<ops::Verify>(kernel, stream, target, args);
 }
 
 sampling_rt_result sampling_rt_verify_host(const sampling_rt_kernel* kernel,
                                            const sampling_rt_sample_args* target,
                                            const sampling_rt_verify_args* args) {
-  return guarded([&] {
-    const ops::Kernel& ready = required("kernel", kernel);
-    ops::verify_host(ready, call_of(ready.spec, target, args));
-  });
+  return run_host<ops::Verify>(kernel, target, args);
 }
 
 sampling_rt_result sampling_rt_topk(const sampling_rt_kernel* kernel,
                                     const sampling_rt_topk_args* args, sampling_rt_stream stream) {
-  return guarded([&] {
-    const ops::Kernel& ready = required("kernel", kernel);
-    ops::topk(ready, call_of(ready.spec, args), stream);
-  });
+  return run<ops::TopK>(kernel, stream, args);
 }
 
 sampling_rt_result sampling_rt_topk_host(const sampling_rt_kernel* kernel,
                                          const sampling_rt_topk_args* args) {
-  return guarded([&] {
-    const ops::Kernel& ready = required("kernel", kernel);
-    ops::topk_host(ready, call_of(ready.spec, args));
-  });
+  return run_host<ops::TopK>(kernel, args);
 }
 
 sampling_rt_result sampling_rt_audit(const sampling_rt_kernel* kernel,
@@ -271,7 +295,7 @@ sampling_rt_result sampling_rt_audit(const sampling_rt_kernel* kernel,
   return guarded([&] {
     write(report, {});
     const ops::Kernel& ready = required("kernel", kernel);
-    write(report, public_form(audit::check_kernel(ready, call_of(ready.spec, args))));
+    write(report, public_form(audit::check_kernel(ready, call_of<ops::Sample>(ready.spec, args))));
   });
 }
 
@@ -280,8 +304,8 @@ sampling_rt_result sampling_rt_audit_tokens(const sampling_rt_spec* spec,
                                             sampling_rt_audit_report* report) {
   return guarded([&] {
     write(report, {});
-    const Spec checked = spec_of(spec);
-    write(report, public_form(audit::check_tokens(checked, call_of(checked, args).params)));
+    const Spec checked = spec_of(read(spec));
+    write(report, public_form(audit::check_tokens(checked, call_of<ops::Sample>(checked, args))));
   });
 }
 
@@ -291,9 +315,9 @@ sampling_rt_result sampling_rt_audit_verified(const sampling_rt_spec* spec,
                                               sampling_rt_audit_report* report) {
   return guarded([&] {
     write(report, {});
-    const Spec checked = spec_of(spec);
+    const Spec checked = spec_of(read(spec));
     write(report,
-          public_form(audit::check_verified(checked, call_of(checked, target, args).params)));
+          public_form(audit::check_verified(checked, call_of<ops::Verify>(checked, target, args))));
   });
 }
 

@@ -5,9 +5,9 @@
 #include <map>
 #include <mutex>
 
+#include "core/parameter.hpp"
 #include "jit/modules.hpp"
 #include "ops/kernel.hpp"
-#include "shared/parameter.hpp"
 
 struct sampling_rt_kernel : srt::ops::Kernel {};
 
@@ -25,11 +25,13 @@ struct sampling_rt_runtime {
       const srt::Spec& spec, const srt::driver::Context& context);
 
   /// Every status bit that a row has raised, on any device.
-  [[nodiscard]] srt::u32 row_status() const;
+  [[nodiscard]] srt::u32 row_status() const { return collect_marks(false); }
+  srt::u32 take_row_status() { return collect_marks(true); }
 
  private:
-  /// By canonical spec.
-  using Kernels = std::map<std::string, sampling_rt_kernel>;
+  srt::u32 collect_marks(bool clear) const;
+
+  using Kernels = std::map<srt::Spec, sampling_rt_kernel>;
 
   struct InContext {
     explicit InContext(const srt::driver::Context& context) : marks(context) {}

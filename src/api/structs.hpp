@@ -9,6 +9,8 @@
 #include "audit/audit.hpp"
 #include "common/error.hpp"
 #include "jit/prewarm.hpp"
+#include "ops/inputs.hpp"
+#include "spec/fields.hpp"
 
 namespace srt::api {
 
@@ -28,13 +30,7 @@ template <>
 struct Layout<sampling_rt_spec> {
   static constexpr std::string_view kName = "sampling_rt_spec";
   static constexpr std::size_t kFirstSize = 88;
-  static sampling_rt_spec defaults() {
-    sampling_rt_spec spec{};
-    spec.op = SAMPLING_RT_OP_SAMPLE;
-    spec.deterministic = 1;
-    spec.output = spec.draft = SAMPLING_RT_PROBS;
-    return spec;
-  }
+  static sampling_rt_spec defaults() { return default_spec(); }
 };
 
 template <>
@@ -43,12 +39,10 @@ struct Layout<sampling_rt_sample_args> {
   static constexpr std::size_t kFirstSize = 480;
   static sampling_rt_sample_args defaults() {
     sampling_rt_sample_args args{};
-    args.row_stride = SAMPLING_RT_DENSE;
+    args.row_stride = args.token_row_stride = SAMPLING_RT_DENSE;
     args.draws = 1;
     args.token_dtype = SAMPLING_RT_I32;
-    args.temperature = 1;
-    args.top_p = 1;
-    args.repetition_penalty = 1;
+    ops::set_defaults(ops::kSampleArgsInputs, args);
     return args;
   }
 };
@@ -69,7 +63,7 @@ struct Layout<sampling_rt_verify_args> {
   static sampling_rt_verify_args defaults() {
     sampling_rt_verify_args args{};
     args.request_stride = args.draft_row_stride = args.draft_request_stride = SAMPLING_RT_DENSE;
-    args.draft_temperature = args.draft_top_p = 1;
+    ops::set_defaults(ops::kVerifyArgsInputs, args);
     args.threshold_single = args.threshold_acc = 1;
     return args;
   }
@@ -82,6 +76,7 @@ struct Layout<sampling_rt_topk_args> {
   static sampling_rt_topk_args defaults() {
     sampling_rt_topk_args args{};
     args.row_stride = args.page_table_stride = SAMPLING_RT_DENSE;
+    args.index_row_stride = args.value_row_stride = SAMPLING_RT_DENSE;
     args.index_dtype = SAMPLING_RT_I32;
     args.rows_per_request = 1;
     args.page_size = 1;
@@ -94,6 +89,13 @@ struct Layout<sampling_rt_manifest_args> {
   static constexpr std::string_view kName = "sampling_rt_manifest_args";
   static constexpr std::size_t kFirstSize = 48;
   static sampling_rt_manifest_args defaults() { return {}; }
+};
+
+template <>
+struct Layout<sampling_rt_prune_args> {
+  static constexpr std::string_view kName = "sampling_rt_prune_args";
+  static constexpr std::size_t kFirstSize = 24;
+  static sampling_rt_prune_args defaults() { return {0, -1, -1}; }
 };
 
 template <>
@@ -157,14 +159,10 @@ void write(Struct* target, Struct whole) {
   std::memcpy(target, &whole, whole.size);
 }
 
-bool flag(std::string_view field, std::int64_t value);
-Dtype logits_dtype(std::string_view field, sampling_rt_dtype dtype);
-
 jit::Settings settings_of(const sampling_rt_options* given);
 jit::PrewarmOptions options_of(const sampling_rt_manifest_args& args);
-Spec spec_of(const sampling_rt_spec* given);
 
-sampling_rt_module_info public_form(const jit::Served& served, int arch);
+sampling_rt_module_info public_form(const jit::Served& served);
 sampling_rt_audit_report public_form(const audit::Report& report);
 
 }  // namespace srt::api

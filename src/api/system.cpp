@@ -6,9 +6,11 @@
 #include <nlohmann/json.hpp>
 
 #include "common/error.hpp"
+#include "common/fork.hpp"
 #include "common/json.hpp"
 #include "common/text.hpp"
-#include "driver/cuda.hpp"
+#include "common/units.hpp"
+#include "ops/kernel.hpp"
 
 namespace srt::api {
 namespace {
@@ -26,6 +28,16 @@ Json probed(Probe probe) {
   return part;
 }
 
+void check_room(const std::filesystem::path& path, std::string_view consequence) {
+  constexpr std::uintmax_t kLeast = 1 << 20;  // A few modules.
+  std::error_code error;
+  const std::filesystem::space_info space = std::filesystem::space(path, error);
+  const std::uintmax_t left = ::geteuid() == 0 ? space.free : space.available;
+  if (error || space.capacity == 0 || left >= kLeast) return;
+  fail(Fault::io_failed, "its disk is full ({} free), so {}; make room", size_name(left),
+       consequence);
+}
+
 void probe_cache(jit::Modules& modules, Json& part) {
   const jit::Settings& settings = modules.settings();
   if (!settings.cache_dir)
@@ -40,6 +52,7 @@ void probe_cache(jit::Modules& modules, Json& part) {
     fail(Fault::io_failed, "{} is not a writable folder; set SAMPLING_RT_CACHE_DIR to one",
          in_quotes(existing.string()));
   }
+  check_room(existing, "modules cannot be stored");
 }
 
 Json describe_device(int ordinal, const std::vector<int>& compilable) {
@@ -49,8 +62,10 @@ Json describe_device(int ordinal, const std::vector<int>& compilable) {
     part["name"] = device.name;
     part["arch"] = arch_name(device.arch);
     part["multiprocessors"] = device.multiprocessors;
-    if (device.arch < kOldestArch) fail(Fault::unavailable, "the kernels need sm_80 or newer");
-    if (!compilable.empty() && std::ranges::count(compilable, device.arch) == 0) {
+    ops::check_supported(device);
+    std::vector<int> runs = compatible_archs(device.arch);
+    runs.push_back(device.arch);
+    if (!compilable.empty() && std::ranges::find_first_of(runs, compilable) == runs.end()) {
       fail(Fault::unavailable, "this NVRTC does not know the GPU; install a newer one");
     }
   });
@@ -59,6 +74,7 @@ Json describe_device(int ordinal, const std::vector<int>& compilable) {
 }  // namespace
 
 Json describe_system(jit::Modules& modules) {
+  const ForkGuard guard;
   std::optional<int> driver_version;
   std::vector<int> compilable;
   int device_count = 0;
@@ -76,6 +92,7 @@ Json describe_system(jit::Modules& modules) {
     for (const int arch : compilable) part["archs"].push_back(arch_name(arch));
     if (driver_version) jit::check_driver_runs(nvrtc.version(), *driver_version);
   });
+  if (modules.settings().no_compile) compilable.clear();  // What NVRTC knows is then no matter.
   system["devices"] = Json::array();
   for (int ordinal = 0; ordinal < device_count; ++ordinal) {
     system["devices"].push_back(describe_device(ordinal, compilable));
@@ -88,6 +105,12 @@ Json describe_system(jit::Modules& modules) {
       if (::access((folder + "/.").c_str(), R_OK | X_OK) == 0) return;
       fail(Fault::io_failed, "it is not a readable folder; mount it, or run chmod -R a+rX on it");
     }));
+  }
+  if (const std::optional<std::string>& log = modules.settings().log_file) {
+    system["log"] = probed([&](Json& part) {
+      part["path"] = *log;
+      check_room(*log, "events are lost");
+    });
   }
   system["no_compile"] = modules.settings().no_compile;
   return system;

@@ -3,6 +3,7 @@
 
 #include <cstdint>
 
+#include "ops/sample.hpp"
 #include "ops/verify.hpp"
 
 namespace srt::audit {
@@ -33,13 +34,13 @@ struct Report {
   }
 };
 
-/// Checks another sampler's tokens, which are in params.tokens. All memory is the host's.
-Report check_tokens(const Spec& spec, const SampleParams& params);
+/// Checks another sampler's tokens, which are in call.params.tokens. All memory is the host's.
+Report check_tokens(const Spec& spec, ops::Sample call);
 
 /// Draws into call.params.tokens, and checks the draws. All memory is the host's.
-Report check_kernel(const ops::Kernel& kernel, const ops::SampleCall& call);
+Report check_kernel(const ops::Kernel& kernel, const ops::Sample& call);
 
-/// Checks any verifier's tokens, which are in params.tokens. All memory is the host's.
-Report check_verified(const Spec& spec, const VerifyParams& params);
+/// Checks any verifier's tokens, which are in call.params.tokens. All memory is the host's.
+Report check_verified(const Spec& spec, ops::Verify call);
 
 }  // namespace srt::audit

@@ -18,14 +18,17 @@ void Auditor::add(const Reference& reference, std::span<const i64> tokens, u32 p
 
 Report Auditor::finish() {
   if (report_.draws > 0) report_.allowed_mean /= static_cast<double>(report_.draws);
+  Fit by_id;
   for (const auto& [index, pool] : pools_) {
+    pool.ids.test(by_id);
     fit_.test(pool.first_token);
     for (const Occurrences& head : pool.heads) fit_.test(head);
     imagine_greedy(pool.first_token);
   }
-  report_.p_value = fit_.p_value();
+  // Each kind of event gets half of the chance of a false alarm, since those by id are far more.
+  report_.p_value = std::min({2 * fit_.p_value(), 2 * by_id.p_value(), 1.0});
   report_.conclusive =
-      report_.draws > 0 && (all_greedy_ || fit_.p_value_of(greedy_bound_) < kSignificance);
+      report_.draws > 0 && (all_greedy_ || 2 * fit_.p_value_of(greedy_bound_) < kSignificance);
   return report_;
 }
 
@@ -55,6 +58,7 @@ void Auditor::test_row(const Reference& reference, const std::vector<std::uint64
     Occurrences occurrences;
     return add(occurrences, first, end);
   };
+  pool.ids.add(reference, by_rank, draws);
   add(pool.first_token, 0, 1);
   for (std::size_t i = 0; i < kShares.size(); ++i)
     add(pool.heads[i], 0, reference.quantile(kShares[i]));

@@ -5,7 +5,7 @@
 #include <map>
 
 #include "audit/audit.hpp"
-#include "audit/fit.hpp"
+#include "audit/id_counts.hpp"
 
 namespace srt::audit {
 
@@ -29,6 +29,7 @@ class Auditor {
   struct Pool {
     Occurrences first_token;
     std::array<Occurrences, kShares.size()> heads;
+    IdCounts ids;
   };
 
   /// How often each admissible token was drawn. The others are counted in the report.
@@ -43,7 +44,7 @@ class Auditor {
 
   u32 vocab_;
   Report report_;
-  Fit fit_;
+  Fit fit_;  ///< Of the events by rank.
   std::map<u32, Pool> pools_;
   bool all_greedy_ = true;
   double greedy_bound_ = 1;

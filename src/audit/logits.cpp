@@ -27,6 +27,14 @@ void penalize(std::vector<double>& logits, const Preparation& preparation) {
   for (const ListKind kind : {ListKind::output, ListKind::drafts})
     for_each_token(preparation.list(kind), vocab,
                    [&](u32, std::size_t token) { counts[token] += 1; });
+  const IdList& dense = preparation.list(ListKind::counts);
+  for (u32 token = 0; token < vocab; ++token) {
+    const i64 count = token < dense.size ? id_at(dense.ids, dense.wide, token) : 0;
+    if (count > 0 && count <= kMostOutputTokens) counts[token] += static_cast<double>(count);
+    if (token / 32 < preparation.prompt_words &&
+        (preparation.prompt_mask[token / 32] & 1U << token % 32) != 0)
+      counts[token] += 0;
+  }
   const auto [repetition, frequency, presence] = preparation.penalties;
   for (const auto& [token, count] : counts) {
     double& logit = logits[token];
@@ -42,7 +50,7 @@ std::vector<double> logits_of(const Spec& spec, const void* rows, u64 offset,
                               const Preparation& preparation) {
   const std::vector<float> stored = cpu::read_row(spec.dtype, rows, offset, spec.vocab);
   std::vector<double> logits(stored.begin(), stored.end());
-  if (spec.features.input == Values::probs) {
+  if (spec.input == Values::probs) {
     for (double& value : logits) value = std::log(value);
   }
   for_each_token(preparation.list(ListKind::bias), spec.vocab, [&](u32 entry, std::size_t token) {
@@ -50,18 +58,24 @@ std::vector<double> logits_of(const Spec& spec, const void* rows, u64 offset,
   });
   penalize(logits, preparation);
   for (u32 token = 0; preparation.mask != nullptr && token < spec.vocab; ++token) {
-    if ((preparation.mask[token / 32] & 1U << token % 32) == 0) logits[token] = -HUGE_VAL;
+    if (token / 32 >= preparation.mask_words ||
+        (preparation.mask[token / 32] & 1U << token % 32) == 0)
+      logits[token] = -HUGE_VAL;
   }
   return logits;
 }
 
 RowParameters parameters_of(const StageParams& stages, u32 row, const Preparation& preparation) {
   return {preparation.invalid ? NAN : stages.temperature.at(row), stages.top_k.at(row),
-          stages.top_p.at(row), stages.min_p.at(row)};
+          stages.top_p.at(row), stages.min_p.at(row), stages.exact_top_k};
 }
 
 i64 id_at(const void* ids, bool wide, u64 at) {
   return wide ? static_cast<const i64*>(ids)[at] : static_cast<const i32*>(ids)[at];
+}
+
+i64 token_at(const SampleParams& params, u32 row, u32 draw) {
+  return id_at(params.tokens, params.wide_tokens, row * params.token_stride + draw);
 }
 
 }  // namespace srt::audit

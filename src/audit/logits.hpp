@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "audit/reference.hpp"
+#include "core/sample_params.hpp"
 #include "spec/spec.hpp"
 
 namespace srt::audit {
@@ -17,5 +18,7 @@ std::vector<double> logits_of(const Spec& spec, const void* rows, u64 offset,
 RowParameters parameters_of(const StageParams& stages, u32 row, const Preparation& preparation);
 
 i64 id_at(const void* ids, bool wide, u64 at);
+
+i64 token_at(const SampleParams& params, u32 row, u32 draw);
 
 }  // namespace srt::audit

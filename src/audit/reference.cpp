@@ -17,12 +17,14 @@ class SortedValues {
   /// The number of tokens that the chain keeps.
   [[nodiscard]] std::size_t kept(const Chain& chain, RowParameters asked, bool all_ties) const {
     std::size_t count = std::isinf(values_[0]) ? end_of_ties(1) : values_.size();
+    std::size_t most = count;  // Ties do not extend the count beyond this.
     double temperature = 1;
-    for (const Stage stage : chain.stages()) {
+    for (const Stage stage : chain) {
       if (stage == Stage::temperature) {
         temperature = asked.temperature;
       } else if (stage == Stage::top_k && asked.top_k > 0) {
         count = std::min(count, static_cast<std::size_t>(asked.top_k));
+        if (asked.exact_top_k) most = count;
       } else if (stage == Stage::top_p && asked.top_p < 1) {
         const std::vector<double> running = running_weights(count, temperature);
         count = static_cast<std::size_t>(
@@ -33,7 +35,7 @@ class SortedValues {
         while (above < count && log_weight(above, temperature) >= std::log(asked.min_p)) ++above;
         count = above;
       }
-      if (all_ties) count = end_of_ties(count);
+      if (all_ties) count = std::min(end_of_ties(count), most);
     }
     return count;
   }
@@ -131,7 +133,9 @@ Reference::Reference(std::span<const double> logits, const Chain& chain, bool al
     const RowParameters tight = loosened(parameters, tolerance, -1);
     narrowest_ = sorted.kept(chain, tight, all_ties && !tolerance.any_tie_rule);
     exact_ = sorted.kept(chain, parameters, all_ties);
-    order_.resize(sorted.kept(chain, loose, true));
+    RowParameters loosest = loose;
+    loosest.exact_top_k = false;
+    order_.resize(sorted.kept(chain, loosest, true));
     widest_ = tolerance.any_tie_rule ? order_.size() : sorted.kept(chain, loose, all_ties);
     running_ = sorted.running_weights(widest_, parameters.temperature);
   }
@@ -139,9 +143,13 @@ Reference::Reference(std::span<const double> logits, const Chain& chain, bool al
 }
 
 Interval Reference::probability(std::size_t first, std::size_t end) const {
+  const Interval exact = share(first, end);
+  return {std::max(exact.low - slack_, 0.0), std::min(exact.high + slack_, 1.0)};
+}
+
+Interval Reference::share(std::size_t first, std::size_t end) const {
   const double weight = running_[end] - running_[first];
-  return {std::max(weight / running_[widest_] - slack_, 0.0),
-          std::min(weight / running_[narrowest_] + slack_, 1.0)};
+  return {weight / running_[widest_], weight / running_[narrowest_]};
 }
 
 Interval Reference::log_mass() const {

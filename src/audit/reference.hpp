@@ -16,6 +16,7 @@ struct RowParameters {
   long long top_k;
   double top_p;
   double min_p;
+  bool exact_top_k = false;
 
   [[nodiscard]] bool valid() const;
 };
@@ -60,6 +61,10 @@ class Reference {
 
   /// The probability of a token ranked from `first` up to `end`, which is at most certain().
   [[nodiscard]] Interval probability(std::size_t first, std::size_t end) const;
+
+  /// The same without the slack, which is all the error that any set of tokens may have.
+  [[nodiscard]] Interval share(std::size_t first, std::size_t end) const;
+  [[nodiscard]] double slack() const { return slack_; }
 
   /// The logarithm of the weight that is kept, where the first token weighs 1.
   [[nodiscard]] Interval log_mass() const;

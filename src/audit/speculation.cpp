@@ -8,7 +8,7 @@ namespace {
 
 void add_request(Auditor& auditor, const Spec& spec, const VerifyParams& params, u32 request) {
   const DraftTree tree = cpu::tree_of(params, request, spec.vocab);
-  const auto token_at = [&](u32 depth) {
+  const auto token_of = [&](u32 depth) {
     return depth < params.nodes
                ? id_at(params.tokens, params.wide_tokens, u64{request} * params.nodes + depth)
                : -1;
@@ -21,24 +21,25 @@ void add_request(Auditor& auditor, const Spec& spec, const VerifyParams& params,
     preparation.set_drafts(tree.path_to(node, path.data()));
     const Reference reference(
         logits_of(spec, params.logits, params.target_offset(request, node), preparation),
-        spec.chain, spec.all_ties, parameters_of(params, request, preparation),
+        spec.chain, spec.ties == Ties::all, parameters_of(params, request, preparation),
         foreign_tolerance(spec.vocab));
-    const i64 token = token_at(depth);
+    const i64 token = token_of(depth);
     auditor.add(reference, {&token, 1}, depth);
     ++depth;
     node = token >= 0 && token < spec.vocab ? tree.child_with(node, static_cast<u32>(token)) : 0;
-    if (node == 0 || token_at(depth) == -1) break;
+    if (node == 0 || token_of(depth) == -1) break;
   }
   // No target has been computed for what follows a token that was not drafted.
   for (; depth < params.nodes; ++depth) {
-    if (token_at(depth) != -1) auditor.add_violation();
+    if (token_of(depth) != -1) auditor.add_violation();
   }
 }
 
 }  // namespace
 
-Report check_verified(const Spec& spec, const VerifyParams& params) {
-  ops::check_target_and_tree(spec, params);
+Report check_verified(const Spec& spec, ops::Verify call) {
+  call.target_and_tree(spec).check();
+  const VerifyParams& params = call.params;
   Auditor auditor(spec.vocab);
   for (u32 request = 0; request < params.batch; ++request)
     add_request(auditor, spec, params, request);

@@ -9,9 +9,15 @@ namespace srt {
 
 using Json = nlohmann::ordered_json;
 
-/// Takes a UTF-8 byte-order mark. Refuses UTF-16, a repeated field, and nesting beyond `deepest`.
-/// A failure is Fault::invalid_argument, and says where.
-Json parse_json(std::string_view text, int deepest = 8);
+/// Takes a UTF-8 byte-order mark. Refuses UTF-16, a repeated field, over 8 levels, and an object of
+/// over 256 fields. A failure is Fault::invalid_argument, and says where.
+Json parse_json(std::string_view text);
+
+/// The same for what other programs wrote: 32 levels, and any number of fields, in no order.
+nlohmann::json parse_large_json(std::string_view text);
+
+/// Whether the text's only fault is that it ends too soon.
+bool is_unfinished_json(std::string_view text);
 
 /// Refuses a name that is not one of `known`, and suggests the nearest. `what` is as "field".
 void check_name(std::string_view what, std::string_view name,

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cstdlib>
+#include <locale>
 #include <nlohmann/json.hpp>
 
 namespace srt {
@@ -34,11 +35,15 @@ std::string printable(std::string_view text) {
   return shown;
 }
 
+std::string upper_case(std::string_view text) {
+  std::string upper(text);
+  for (char& letter : upper) letter = std::toupper(letter, std::locale::classic());
+  return upper;
+}
+
 std::string lower_case(std::string_view text) {
   std::string lower(text);
-  std::ranges::transform(lower, lower.begin(), [](char c) {
-    return c >= 'A' && c <= 'Z' ? static_cast<char>(c - 'A' + 'a') : c;
-  });
+  for (char& letter : lower) letter = std::tolower(letter, std::locale::classic());
   return lower;
 }
 

@@ -19,6 +19,7 @@ std::string in_quotes(std::string_view text);
 std::string printable(std::string_view text);
 
 std::string lower_case(std::string_view text);
+std::string upper_case(std::string_view text);
 
 /// Without the spaces, tabs and line ends at either end.
 std::string_view trimmed(std::string_view text);

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "core/draw.hpp"
+
 namespace srt::cpu {
 namespace {
 
@@ -16,31 +18,29 @@ Preparation batch_preparation(const DistributionParams& params, u32 row) {
 PreparedRow::PreparedRow(const Spec& spec, RowValues row, const Request& request)
     : row_(std::move(row)), request_(request) {
   if (empty()) return;
-  const float top = row_.top;
+  const float max = row_.max;
   if (request_.greedy) {
-    kept_ = Kept::only(top, row_.first_token);
+    kept_ = Kept::only(max, row_.first_token);
     return;
   }
-  const ChainOrder order = spec.chain.order();
   const Input input = Input::of(row_.kind);
-  if (request_.needs_row_mass(order) && top < infinity()) {
+  if (request_.needs_row_mass && max < infinity()) {
     kept_ = {last_key(),
-             tiles_.emplace(values(), Weigher{request_.nucleus_rate, top, input}).mass()};
+             tiles_.emplace(values(), Weigher{request_.top_p_inv_temp, max, input}).mass()};
     if (!request_.has_filter()) return;
   }
-  filters_ = filters_of(request_, order, row_.kind, top, kept_.mass);
-  ranking_.emplace(values(), input, top, filters_.widest());
-  cut_.emplace(request_, filters_, spec.all_ties);
-  while (!cut_->settled()) cut_->answer(ranking_->prefix(cut_->question(), cut_->rate()));
+  filters_ = filters_of(request_, spec.chain, row_.kind, max, kept_.mass);
+  ranking_.emplace(values(), input, max, filters_.widest());
+  cut_.emplace(request_, filters_, spec.ties == Ties::all);
+  while (!cut_->settled()) cut_->answer(ranking_->prefix(cut_->question(), cut_->inv_temp()));
   kept_ = cut_->kept();
 }
 
 PreparedRow::PreparedRow(const Spec& spec, const DistributionParams& params, u32 row, u64 offset,
                          const Preparation& preparation)
-    : PreparedRow(spec,
-                  {spec.dtype, spec.features.input, params.logits, offset, spec.vocab, preparation},
+    : PreparedRow(spec, {spec.dtype, spec.input, params.logits, offset, spec.vocab, preparation},
                   preparation.invalid ? greedy_request(true)
-                                      : request_of(params, row, spec.chain.order(), spec.vocab)) {}
+                                      : request_of(params, row, spec.chain, spec.vocab)) {}
 
 PreparedRow::PreparedRow(const Spec& spec, const DistributionParams& params, u32 row)
     : PreparedRow(spec, params, row, params.source(row).index * params.row_stride,
@@ -51,21 +51,30 @@ u32 PreparedRow::status() const {
 }
 
 Distribution<Weigher> PreparedRow::distribution() const {
-  return {
-      {rate_of(request_.temperature), row_.top, Input::of(row_.kind)}, request_.temperature, kept_};
+  return {{InverseTemperature::of(request_.temperature), row_.max, Input::of(row_.kind)},
+          request_.temperature,
+          kept_};
 }
 
 u32 PreparedRow::draw(Bits128 random) {
-  if (ranking_ && cut_)
-    return index_of(ranking_->prefix(cut_->draw(random.low), cut_->rate()).last);
-  return tiles_ ? tiles_->draw(random) : row_.first_token;
+  if (!ranking_ || !cut_) return tiles_ ? tiles_->draw(random) : row_.first_token;
+  return index_of(ranking_->prefix(cut_->draw(random.low), cut_->inv_temp()).last);
+}
+
+u32 PreparedRow::draw(const RandomSource& random, u32 version) {
+  u32 attempt = 0;
+  for (; tiles_ && proposes(request_, version) && attempt < kProposals; ++attempt) {
+    const u32 token = tiles_->draw(random.bits(attempt));
+    if (key_of(values()[token], token) >= kept_.last) return token;
+  }
+  return draw(random.bits(attempt));
 }
 
 Distribution<Weigher> whole_distribution(const RowValues& row) {
-  const Weigher weigher{rate_of(1), row.top, Input::of(row.kind)};
-  if (is_finite(row.top)) return {weigher, 1, {last_key(), Tiles(row.values, weigher).mass()}};
-  const auto at_top = static_cast<u64>(std::ranges::count(row.values, row.top));
-  return {weigher, 1, {last_key(), at_top * static_cast<u64>(kFullWeight)}};
+  const Weigher weigher{InverseTemperature::of(1), row.max, Input::of(row.kind)};
+  if (is_finite(row.max)) return {weigher, 1, {last_key(), Tiles(row.values, weigher).mass()}};
+  const auto at_max = static_cast<u64>(std::ranges::count(row.values, row.max));
+  return {weigher, 1, {last_key(), at_max * static_cast<u64>(kFullWeight)}};
 }
 
 }  // namespace srt::cpu

@@ -3,10 +3,10 @@
 
 #include <optional>
 
+#include "core/distribution.hpp"
 #include "cpu/ranking.hpp"
 #include "cpu/tiles.hpp"
 #include "cpu/values.hpp"
-#include "shared/distribution.hpp"
 #include "spec/spec.hpp"
 
 namespace srt::cpu {
@@ -26,11 +26,14 @@ class PreparedRow {
   PreparedRow& operator=(const PreparedRow&) = delete;
 
   [[nodiscard]] const std::vector<float>& values() const { return row_.values; }
-  [[nodiscard]] bool empty() const { return row_.top == -infinity(); }
+  [[nodiscard]] bool empty() const { return row_.max == -infinity(); }
   [[nodiscard]] bool greedy() const { return request_.greedy; }
   [[nodiscard]] u32 status() const;
   [[nodiscard]] Distribution<Weigher> distribution() const;
 
+  u32 draw(const RandomSource& random, u32 version);
+
+  /// As version 1 does.
   u32 draw(Bits128 random);
 
  private:

@@ -4,7 +4,7 @@
 #include <span>
 #include <vector>
 
-#include "shared/cut.hpp"
+#include "core/cut.hpp"
 
 namespace srt::cpu {
 
@@ -21,23 +21,23 @@ using Weigher = BasicWeigher<PortableExp2, Input>;
 class Ranking {
  public:
   /// Ranks the tokens that a prefix within `widest` can hold, and those tied with its last.
-  Ranking(std::span<const float> values, Input input, float top, Limit widest);
+  Ranking(std::span<const float> values, Input input, float max, Limit widest);
 
-  Prefix prefix(Limit limit, Rate rate);
+  Prefix prefix(Limit limit, InverseTemperature inv_temp);
 
  private:
   /// A span of keys_ that holds exactly those ranks. Its halves are nodes 2i + 1 and 2i + 2.
   struct Node {
     bool partitioned = false;
     Key first_of_second_half = 0;
-    u64 first_half_mass = kAnyMass;  ///< At rate_; kAnyMass until it is needed.
+    u64 first_half_mass = kAnyMass;  ///< At inv_temp_; kAnyMass until it is needed.
   };
 
   static constexpr std::size_t kLeafSize = 16;
 
   Input input_;
-  float top_;
-  Rate rate_{};
+  float max_;
+  InverseTemperature inv_temp_{};
   std::vector<Key> keys_;
   std::vector<Node> nodes_;
 };

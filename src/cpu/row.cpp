@@ -4,15 +4,6 @@
 
 namespace srt::cpu {
 
-float f16_to_f32(u16 bits) {
-  const u32 sign = (bits & 0x8000U) << 16;
-  const u32 magnitude = (bits & 0x7fffU) << 13;
-  if ((bits & 0x7c00U) == 0x7c00U) return float_of(sign | kInfinityBits | magnitude);
-  if ((bits & 0x7c00U) == 0)
-    return float_of(sign | bits_of(static_cast<float>(bits & 0x3ffU) * 0x1p-24F));
-  return float_of(sign | (magnitude + ((127U - 15U) << 23)));
-}
-
 u16 f32_to_bf16(float value) {
   const u32 bits = bits_of(value);
   if (std::isnan(value)) return static_cast<u16>(bits >> 16 | 0x40);
@@ -38,7 +29,7 @@ std::vector<float> read_row(Dtype dtype, const void* elements, u64 offset, u64 c
   const u16* first = static_cast<const u16*>(elements) + offset;
   std::vector<float> values(count);
   std::transform(first, first + count, values.begin(), [&](u16 bits) {
-    return dtype == Dtype::f16 ? f16_to_f32(bits) : float_of(u32{bits} << 16);
+    return dtype == Dtype::f16 ? f16_to_f32(bits) : bf16_to_f32(bits);
   });
   return values;
 }

@@ -3,11 +3,9 @@
 
 #include <vector>
 
-#include "shared/scalar.hpp"
+#include "core/scalar.hpp"
 
 namespace srt::cpu {
-
-float f16_to_f32(u16 bits);
 
 /// To the nearest, and ties to even.
 u16 f32_to_f16(float value);

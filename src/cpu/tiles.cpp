@@ -9,7 +9,7 @@ namespace {
 /// Sums pairwise in the order the kernel's registers and lanes do: each step adds the terms whose
 /// indices differ in one bit.
 TileSummary summarize(std::span<const float> tile, Weigher weigher) {
-  weigher.top = std::ranges::max(tile);
+  weigher.max = std::ranges::max(tile);
   std::array<float, kTileTokens> terms;
   std::ranges::transform(tile, terms.begin(), [&](float x) { return weigher.ratio(x); });
   float padding = weigher.ratio(-infinity());  // The sum of a step's terms past the row's end.
@@ -20,7 +20,7 @@ TileSummary summarize(std::span<const float> tile, Weigher weigher) {
       terms[i] += (i | bit) < tile.size() ? terms[i | bit] : padding;
     padding *= 2;
   }
-  return {weigher.top, terms[0]};
+  return {weigher.max, terms[0]};
 }
 
 u32 pick(const std::vector<u64>& running, u64 random) {
@@ -42,7 +42,7 @@ u32 Tiles::draw(Bits128 random) {
   const u32 index = pick(running_mass_, random.low);
   std::vector<u64>& running = running_weights_[index];
   if (running.empty()) {
-    const Weigher within{weigher_.rate, std::ranges::max(tile(index)), weigher_.input};
+    const Weigher within{weigher_.inv_temp, std::ranges::max(tile(index)), weigher_.input};
     u64 mass = 0;
     for (const float value : tile(index)) running.push_back(mass += within.weight(value));
   }

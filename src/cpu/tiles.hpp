@@ -11,7 +11,7 @@ namespace srt::cpu {
 
 class Tiles {
  public:
-  /// `values` has no NaN and outlives this; weigher.top is its largest value, and is finite.
+  /// `values` has no NaN and outlives this; weigher.max is its largest value, and is finite.
   Tiles(std::span<const float> values, Weigher weigher);
 
   [[nodiscard]] u64 mass() const { return running_mass_.back(); }

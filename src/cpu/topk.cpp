@@ -3,16 +3,16 @@
 #include <algorithm>
 #include <cstring>
 
+#include "core/order.hpp"
 #include "cpu/ieee.hpp"
 #include "cpu/row.hpp"
-#include "shared/order.hpp"
 
 namespace srt::cpu {
 namespace {
 
 /// The first k keys of the order, or all if there are fewer.
 std::vector<Key> best_keys(const std::vector<float>& scores, const Spec& spec) {
-  const Key mirror = spec.last_ties ? kLastIndex : 0;  // Reverses the order of indices.
+  const Key mirror = spec.ties == Ties::last ? kLastIndex : 0;  // Reverses the order of indices.
   std::vector<Key> keys(scores.size());
   for (u32 index = 0; index < keys.size(); ++index)
     keys[index] = key_of_ordinal(ordinal_with_nan_last(scores[index]), index) ^ mirror;
@@ -37,7 +37,6 @@ void select_in_row(const Spec& spec, const TopKParams& params, u32 row) {
   const u32 padding = minus_infinity_word(spec.dtype);
   u32 status = 0;
   for (u32 slot = 0; slot < spec.k; ++slot) {
-    const u64 at = u64{row} * spec.k + slot;
     i64 index = kNoIndex;
     const void* value = &padding;
     if (slot < keys.size()) {
@@ -45,9 +44,10 @@ void select_in_row(const Spec& spec, const TopKParams& params, u32 row) {
       value = static_cast<const char*>(params.scores) + (offset + index_of(keys[slot])) * bytes;
       if (index == kNoIndex) status = kStatusBadParameter;
     }
-    write_id(params.indices, params.wide_indices, at, index);
+    write_id(params.indices, params.wide_indices, row * params.index_stride + slot, index);
     if (params.values != nullptr)
-      std::memcpy(static_cast<char*>(params.values) + at * bytes, value, bytes);
+      std::memcpy(static_cast<char*>(params.values) + (row * params.value_stride + slot) * bytes,
+                  value, bytes);
   }
   report_status(params.status, params.marks, row, status);
 }

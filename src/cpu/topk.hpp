@@ -1,7 +1,7 @@
 // The `topk` operation on host memory.
 #pragma once
 
-#include "shared/topk_params.hpp"
+#include "core/topk_params.hpp"
 #include "spec/spec.hpp"
 
 namespace srt::cpu {

@@ -7,7 +7,7 @@
 namespace srt::cpu {
 namespace {
 
-/// Returns whether every id is padding or in the vocabulary.
+/// Returns whether every id is padding or in the vocabulary, and every count is possible.
 bool edit(std::vector<float>& values, const Preparation& preparation) {
   const Penalties& penalties = preparation.penalties;
   std::unordered_map<u32, u32> counts;
@@ -26,6 +26,15 @@ bool edit(std::vector<float>& values, const Preparation& preparation) {
       }
     }
   }
+  const IdList& dense = preparation.list(ListKind::counts);
+  for (u32 token = 0; token < dense.size; ++token) {
+    const auto count = static_cast<u32>(dense[token]);
+    in_range = in_range && count <= kMostOutputTokens;
+    if (count != 0 && count <= kMostOutputTokens) counts[token] += count;
+  }
+  for (u32 token = 0; preparation.prompt_words != 0 && token < values.size(); ++token) {
+    if (preparation.prompt_mask_has(token)) counts.try_emplace(token);
+  }
   for (const auto& [token, count] : counts) values[token] = penalties.apply(values[token], count);
   return in_range;
 }
@@ -43,8 +52,8 @@ RowValues::RowValues(Dtype dtype, Values row_kind, const void* rows, u64 offset,
     if (std::isnan(value)) {
       status |= kStatusNan;
       value = -infinity();
-    } else if (value > top) {
-      top = value;
+    } else if (value > max) {
+      max = value;
       first_token = token;
     }
   }

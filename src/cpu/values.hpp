@@ -3,8 +3,8 @@
 
 #include <vector>
 
-#include "shared/options.hpp"
-#include "shared/preparation.hpp"
+#include "core/options.hpp"
+#include "core/preparation.hpp"
 
 namespace srt::cpu {
 
@@ -15,8 +15,8 @@ struct RowValues {
 
   Values kind;
   std::vector<float> values;  ///< With -inf for what is masked or NaN.
-  float top = -infinity();
-  u32 first_token = 0;  ///< That holds `top`.
+  float max = -infinity();
+  u32 first_token = 0;  ///< That holds `max`.
   u32 status = 0;       ///< Only kStatusNan and kStatusBadId.
 };
 

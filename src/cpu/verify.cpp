@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <array>
 
+#include "core/verdict.hpp"
 #include "cpu/ieee.hpp"
 #include "cpu/prepared_row.hpp"
-#include "shared/verdict.hpp"
 
 namespace srt::cpu {
 namespace {
@@ -22,17 +22,17 @@ struct Draft {
 };
 
 Draft draft_of(const Spec& spec, const VerifyParams& params, u32 request, u32 node) {
-  RowValues row(spec.draft_dtype(), spec.features.draft, params.draft_values,
+  RowValues row(spec.dtype_of_draft(), spec.draft, params.draft_values,
                 params.draft_offset(request, node), spec.vocab);
   if (row.kind == Values::logits) {
     const PreparedRow cut(spec, std::move(row),
-                          request_of(params.draft_stages, request, spec.chain.order(), spec.vocab));
+                          request_of(params.draft_stages, request, spec.chain, spec.vocab));
     return {cut.values(), cut.distribution(), cut.status() & ~kStatusEmpty};
   }
   if (params.draft_normalized)
-    return {row.values, {{rate_of(1), 1, {true}}, 1, Kept::as_given()}, 0};
-  if (is_finite(row.top)) return {row.values, whole_distribution(row), row.status};
-  return {row.values, {{rate_of(1), 1, {true}}, 1, Kept::nothing()}, row.status};
+    return {row.values, {{InverseTemperature::of(1), 1, {true}}, 1, Kept::as_given()}, 0};
+  if (is_finite(row.max)) return {row.values, whole_distribution(row), row.status};
+  return {row.values, {{InverseTemperature::of(1), 1, {true}}, 1, Kept::nothing()}, row.status};
 }
 
 /// A tile by its mass, then a token of that tile by its weight. Nothing if none has any.
@@ -54,8 +54,8 @@ std::optional<u32> draw_residual(const PreparedRow& target, Q q, Bits128 random)
   return token_at(running[first] + point_in(running[end] - running[first], random.high));
 }
 
-Verdict judge(const Spec& spec, const VerifyParams& params, u32 request, const DraftTree& tree,
-              u32 node) {
+Verdict verdict_on(const Spec& spec, const VerifyParams& params, u32 request, const DraftTree& tree,
+                   u32 node) {
   if (!tree.reaches(node)) return {};
   std::array<i32, kMostNodes> path{};
   Preparation preparation =
@@ -64,13 +64,13 @@ Verdict judge(const Spec& spec, const VerifyParams& params, u32 request, const D
   PreparedRow target(spec, params, request, params.target_offset(request, node), preparation);
   const u32 status = target.status() | tree.status(node);
   const u32 child = tree.first_child(node);
-  const Rule rule = spec.features.rule;
-  const Bits128 random = params.random(request, tree.depth(node), token_stream(rule));
-  const u32 drawn = target.draw(random);
+  const Rule rule = spec.rule;
+  const RandomSource source = params.random(request, tree.depth(node), token_stream(rule));
+  const u32 drawn = target.draw(source, params.draw_version);
   Verdict verdict{drawn, target.empty() ? 0 : tree.child_with(node, drawn), status};
   if (child == 0 || target.greedy() || rule == Rule::match) return verdict;
 
-  const double coin = coin_of(params.random(request, tree.depth(node), Stream::accept));
+  const double coin = coin_of(params.random(request, tree.depth(node), Stream::accept).bits());
   const auto probability = [&](u32 token) {
     return target.distribution().probability(target.values()[token], token);
   };
@@ -91,6 +91,7 @@ Verdict judge(const Spec& spec, const VerifyParams& params, u32 request, const D
   if (!possible) verdict.status |= kStatusBadId;
   const Verdict accepted{token, child, verdict.status};
   if (accepts(probability(token), possible ? draft.probability(token) : 1, coin)) return accepted;
+  const Bits128 random = source.bits();
   std::optional<u32> redrawn;
   if (possible)
     redrawn = draw_residual(target, [&](u32 other) { return draft.probability(other); }, random);
@@ -114,7 +115,7 @@ void verify(const Spec& spec, const VerifyParams& params) {
   for (u32 request = 0; request < params.batch; ++request) {
     const DraftTree tree = tree_of(params, request, spec.vocab);
     for (Walk walk{}; !walk.done;)
-      walk.step(params, request, judge(spec, params, request, tree, walk.node));
+      walk.step(params, request, verdict_on(spec, params, request, tree, walk.node));
   }
 }
 

@@ -1,7 +1,7 @@
 // `verify` on host memory. It gives the deterministic kernel's results, bit for bit.
 #pragma once
 
-#include "shared/draft_tree.hpp"
+#include "core/draft_tree.hpp"
 #include "spec/spec.hpp"
 
 namespace srt::cpu {

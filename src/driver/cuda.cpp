@@ -110,6 +110,18 @@ Context Context::primary(int ordinal) {
   return {{handle, [release, owner = device.handle](CUcontext) { release(owner); }}, device};
 }
 
+int Context::multiprocessors() const {
+#if CUDA_VERSION >= 12040
+  // Where the driver cannot tell, it has no green contexts either.
+  CUdevResource resource{};
+  if (version() >= 12040 && SRT_CUDA_FUNCTION(cuCtxGetDevResource)(
+                                handle(), &resource, CU_DEV_RESOURCE_TYPE_SM) == CUDA_SUCCESS) {
+    return static_cast<int>(resource.sm.smCount);
+  }
+#endif
+  return device_.multiprocessors;
+}
+
 unsigned long long Context::id() const {
   unsigned long long id = 0;
   SRT_CUDA(cuCtxGetId, handle(), &id);
@@ -118,13 +130,13 @@ unsigned long long Context::id() const {
 
 ContextScope::ContextScope(const Context& context) {
   SRT_CUDA(cuCtxPushCurrent, context.handle());
-  SRT_CUDA_FUNCTION(cuThreadExchangeStreamCaptureMode)(&capture_mode_);
+  exchange_mode_(&capture_mode_);
 }
 
 ContextScope::~ContextScope() {
   CUcontext popped = nullptr;
-  SRT_CUDA_FUNCTION(cuThreadExchangeStreamCaptureMode)(&capture_mode_);
-  SRT_CUDA_FUNCTION(cuCtxPopCurrent)(&popped);
+  exchange_mode_(&capture_mode_);
+  pop_(&popped);
 }
 
 }  // namespace srt::driver

@@ -51,6 +51,9 @@ class Context {
   [[nodiscard]] CUcontext handle() const { return handle_.get(); }
   [[nodiscard]] const Device& device() const { return device_; }
 
+  /// Those that its kernels may run on. A green context has only some of the device's.
+  [[nodiscard]] int multiprocessors() const;
+
   /// Unlike the handle, never reused within a process.
   [[nodiscard]] unsigned long long id() const;
 
@@ -72,6 +75,10 @@ class ContextScope {
   ~ContextScope();
 
  private:
+  // These are looked up first, since a look-up can throw.
+  decltype(&::cuCtxPopCurrent) pop_ = SRT_CUDA_FUNCTION(cuCtxPopCurrent);
+  decltype(&::cuThreadExchangeStreamCaptureMode) exchange_mode_ =
+      SRT_CUDA_FUNCTION(cuThreadExchangeStreamCaptureMode);
   CUstreamCaptureMode capture_mode_ = CU_STREAM_CAPTURE_MODE_RELAXED;
 };
 

@@ -7,6 +7,7 @@
 
 #include <algorithm>
 #include <array>
+#include <csignal>
 #include <filesystem>
 #include <functional>
 #include <memory>
@@ -116,6 +117,31 @@ std::vector<const char*> c_strings(const auto& items, auto text_of) {
   return pointers;
 }
 
+/// NVRTC takes over these signals early in a process's first compile. It hands them back through
+/// signal(), which replaces their flags, so that a handler with SA_SIGINFO would read garbage.
+class SignalActions {
+ public:
+  SignalActions() {
+    for (auto& [number, action] : saved_) ::sigaction(number, nullptr, &action);
+  }
+
+  /// Only the first call acts. A handler that the process has changed since stays as it is.
+  void restore() {
+    std::call_once(restored_, [&] {
+      for (const auto& [number, action] : saved_) {
+        struct sigaction now{};
+        ::sigaction(number, nullptr, &now);
+        if (now.sa_handler == action.sa_handler) ::sigaction(number, &action, nullptr);
+      }
+    });
+  }
+
+ private:
+  std::array<std::pair<int, struct sigaction>, 3> saved_{
+      {{SIGINT, {}}, {SIGTERM, {}}, {SIGXFSZ, {}}}};
+  std::once_flag restored_;
+};
+
 }  // namespace
 
 Nvrtc::Nvrtc(const std::optional<std::string>& path) : path_(path ? *path : search()) {
@@ -166,8 +192,10 @@ std::string Nvrtc::compile(std::span<const SourceFile> files, std::vector<std::s
   const std::unique_ptr<nvrtcProgram, decltype(&::nvrtcDestroyProgram)> owner(
       &program, SRT_NVRTC_FUNCTION(nvrtcDestroyProgram));
 
+  static SignalActions signal_actions;
   const nvrtcResult result = SRT_NVRTC_FUNCTION(nvrtcCompileProgram)(
       program, static_cast<int>(options.size()), c_strings(options, std::identity{}).data());
+  signal_actions.restore();
   std::size_t size = 0;
   if (result != NVRTC_SUCCESS) {
     SRT_NVRTC(nvrtcGetProgramLogSize, program, &size);

@@ -15,22 +15,19 @@ namespace {
 
 void* pointer_to(CUdeviceptr address) { return std::bit_cast<void*>(address); }
 
-CUresult free_device_memory(void* memory) {
-  return SRT_CUDA_FUNCTION(cuMemFree)(reinterpret_cast<CUdeviceptr>(memory));
-}
-
-CUlaunchConfig config_of(LaunchShape shape, unsigned shared_bytes) {
+CUlaunchConfig config_of(LaunchShape shape) {
   CUlaunchConfig config{};
   config.gridDimX = shape.blocks;
   config.blockDimX = shape.threads;
   config.gridDimY = config.gridDimZ = config.blockDimY = config.blockDimZ = 1;
-  config.sharedMemBytes = shared_bytes;
+  config.sharedMemBytes = shape.shared_bytes;
   return config;
 }
 
 }  // namespace
 
-DeviceMemory::DeviceMemory(std::size_t bytes) : memory_(nullptr, free_device_memory) {
+DeviceMemory::DeviceMemory(std::size_t bytes)
+    : memory_(nullptr, Free{SRT_CUDA_FUNCTION(cuMemFree)}) {
   CUdeviceptr address = 0;
   SRT_CUDA(cuMemAlloc, &address, std::max<std::size_t>(bytes, 1));
   memory_.reset(pointer_to(address));
@@ -65,14 +62,14 @@ MappedPage::~MappedPage() {
   try {
     const ContextScope scope(context_);
     SRT_CUDA(cuMemHostUnregister, page_.get());
-  } catch (const Error&) {
+  } catch (...) {
     return;  // The context or the driver has gone, and the mapping with it.
   }
 }
 
-Function::Function(std::string_view cubin, const char* name, unsigned shared_bytes)
+Function::Function(std::string_view cubin, const char* name, unsigned most_shared_bytes)
     : library_(nullptr, SRT_CUDA_FUNCTION(cuLibraryUnload)),
-      shared_bytes_(shared_bytes),
+      most_shared_bytes_(most_shared_bytes),
       launch_(SRT_CUDA_FUNCTION(cuLaunchKernelEx)) {
   CUlibrary library = nullptr;
   SRT_CUDA(cuLibraryLoadData, &library, cubin.data(), nullptr, nullptr, 0, nullptr, nullptr, 0);
@@ -81,7 +78,7 @@ Function::Function(std::string_view cubin, const char* name, unsigned shared_byt
   SRT_CUDA(cuLibraryGetKernel, &kernel, library, name);
   SRT_CUDA(cuKernelGetFunction, &function_, kernel);  // Libraries load lazily; this forces it.
   SRT_CUDA(cuFuncSetAttribute, function_, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES,
-           static_cast<int>(shared_bytes));
+           static_cast<int>(most_shared_bytes));
 }
 
 unsigned Function::largest_cluster(unsigned threads, unsigned wanted) const {
@@ -90,7 +87,7 @@ unsigned Function::largest_cluster(unsigned threads, unsigned wanted) const {
   SRT_CUDA(cuCtxGetDevice, &device);
   SRT_CUDA(cuDeviceGetAttribute, &has_clusters, CU_DEVICE_ATTRIBUTE_CLUSTER_LAUNCH, device);
   if (has_clusters == 0) return 1;
-  const CUlaunchConfig config = config_of({wanted, threads}, shared_bytes_);
+  const CUlaunchConfig config = config_of({wanted, threads, most_shared_bytes_});
   int largest = 0;
   SRT_CUDA(cuOccupancyMaxPotentialClusterSize, &largest, function_, &config);
   return std::bit_floor(std::clamp(static_cast<unsigned>(largest), 1U, wanted));
@@ -98,7 +95,7 @@ unsigned Function::largest_cluster(unsigned threads, unsigned wanted) const {
 
 void Function::launch(LaunchShape shape, CUstream stream, const void* parameter) const {
   std::array<CUlaunchAttribute, 2> attributes{};
-  CUlaunchConfig config = config_of(shape, shared_bytes_);
+  CUlaunchConfig config = config_of(shape);
   config.hStream = stream;
   config.attrs = attributes.data();
   const auto add = [&](CUlaunchAttributeID id) -> CUlaunchAttributeValue& {

@@ -29,7 +29,13 @@ class DeviceMemory {
   void download(void* host, std::size_t bytes) const;
 
  private:
-  Owned<void*> memory_;
+  struct Free {
+    decltype(&::cuMemFree) function;
+
+    void operator()(void* memory) const { function(reinterpret_cast<CUdeviceptr>(memory)); }
+  };
+
+  std::unique_ptr<void, Free> memory_;
 };
 
 /// Host memory that kernels write to directly, so the host reads it without synchronizing.
@@ -52,6 +58,7 @@ class MappedPage {
 struct LaunchShape {
   unsigned blocks;
   unsigned threads;
+  unsigned shared_bytes = 0;
   unsigned cluster_blocks = 1;
   bool starts_early = false;  ///< Only for a kernel that waits for the one before it by itself.
 };
@@ -60,7 +67,7 @@ struct LaunchShape {
 class Function {
  public:
   /// The driver takes no length, so `cubin` must already be known to be whole.
-  Function(std::string_view cubin, const char* name, unsigned shared_bytes);
+  Function(std::string_view cubin, const char* name, unsigned most_shared_bytes);
 
   /// The most blocks, up to `wanted`, that a cluster can have; 1 on a GPU without clusters.
   [[nodiscard]] unsigned largest_cluster(unsigned threads, unsigned wanted) const;
@@ -71,7 +78,7 @@ class Function {
  private:
   Owned<CUlibrary> library_;
   CUfunction function_ = nullptr;
-  unsigned shared_bytes_;
+  unsigned most_shared_bytes_;
   decltype(&::cuLaunchKernelEx) launch_;
 };
 

@@ -91,19 +91,25 @@ void Events::served(const Recipe& recipe, const Module& module, Origin origin, d
   nlohmann::ordered_json fields = fields_of(recipe, seconds);
   const std::string key = module.key.hex();
   fields["key"] = key;
+  std::string stand_in;
+  if (module.k != recipe.spec().k) {
+    fields["served_k"] = module.k;
+    stand_in = fmt::format(", as the module for k={}", module.k);
+  }
+  if (module.arch != recipe.arch()) {
+    fields["served_arch"] = arch_name(module.arch);
+    stand_in += fmt::format(", with the code for {}", arch_name(module.arch));
+  }
   if (origin == Origin::built) {
     fields["reasons"] = module.reasons;
-    text_->info("built {} in {:.0f} ms ({}), key {}", describe(recipe), seconds * 1e3,
+    text_->info("built {}{} in {:.0f} ms ({}), key {}", describe(recipe), stand_in, seconds * 1e3,
                 fmt::join(module.reasons, ", "), key);
     append("built", fields);
   } else {
     const char* from = origin == Origin::memory ? "memory" : "disk";
-    const bool stand_in = module.k != recipe.spec().k;
     fields["from"] = from;
-    if (stand_in) fields["served_k"] = module.k;
-    text_->info("reused {} from {}{} in {:.2f} ms, key {}", describe(recipe), from,
-                stand_in ? fmt::format(", as the module for k={}", module.k) : "", seconds * 1e3,
-                key);
+    text_->info("reused {} from {}{} in {:.2f} ms, key {}", describe(recipe), from, stand_in,
+                seconds * 1e3, key);
     append("reused", fields);
   }
 }

@@ -23,6 +23,7 @@ struct Module {
   cache::Digest key;
   std::string cubin;
   u32 k;                             ///< In no-compile mode it may not be the k that was asked for.
+  int arch;                          ///< It may be a compatible one.
   std::vector<std::string> reasons;  ///< Why it was built, if it was.
 };
 

@@ -11,11 +11,13 @@ void Layers::attempt(Layer& layer, Action action) {
   try {
     action();
   } catch (const cache::Untrusted& folder) {
-    fail(Fault::io_failed,
-         "anyone can write to the cache folder {}, and a cubin is code; run chmod o-w on it, "
-         "choose another, or set "
-         "SAMPLING_RT_ALLOW_WORLD_WRITABLE=1",
-         in_quotes(folder.what()));
+    fail(
+        Fault::io_failed,
+        "{} the cache folder {}, and a cubin is code; {}, choose another, or set "
+        "SAMPLING_RT_ALLOW_WORLD_WRITABLE=1",
+        folder.owner ? fmt::format("another user ({}) owns", *folder.owner) : "anyone can write to",
+        in_quotes(folder.what()),
+        folder.owner ? "take it over, let one of your groups write to it" : "run chmod o-w on it");
   } catch (const std::system_error& error) {
     if (layer.warned.test_and_set()) return;
     events_.warn(fmt::format("{}: {}",
@@ -34,7 +36,7 @@ Layers::Layers(const Settings& settings, Events& events) : settings_(settings), 
   }
   if (!settings.cache_dir) return;
   const auto trust =
-      settings.allow_world_writable ? cache::Trust::any_folder : cache::Trust::not_world_writable;
+      settings.allow_world_writable ? cache::Trust::any_folder : cache::Trust::no_strangers;
   writable_ = &layers_.emplace_back(cache::Store(*settings.cache_dir, trust));
 }
 

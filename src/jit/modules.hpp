@@ -31,7 +31,8 @@ class Modules {
   /// `load` is part of the request: its time is counted, and its failure is the request's.
   Served get(const Spec& spec, Target target, const std::function<void(const Module&)>& load = {});
 
-  /// The key of this very module on disk, whichever NVRTC made it. Compiles and changes nothing.
+  /// The key of a module on disk that has this very spec and runs on `arch`, whichever NVRTC made
+  /// it. Compiles and changes nothing.
   std::optional<cache::Digest> stored(const Spec& spec, int arch);
 
   /// Throws if the writable cache folder would be refused.
@@ -41,7 +42,7 @@ class Modules {
   const driver::Nvrtc& compiler();
 
   [[nodiscard]] const Settings& settings() const { return settings_; }
-  [[nodiscard]] Counters counters() const { return events_.counters(); }
+  [[nodiscard]] Counters counters() const;
 
  private:
   struct Fetched {
@@ -50,9 +51,13 @@ class Modules {
   };
 
   Served fetch_once(const Recipe& recipe, Target target);
-  Fetched fetch_or_build(const Recipe& recipe);
-  Fetched fetch_without_compiler(const Recipe& recipe, Target target);
-  Fetched reuse(Found found, u32 k);
+  Fetched fetch_with_compiler(const Recipe& wanted, Target target);
+  Fetched build(const Recipe& recipe, bool damaged);
+  Fetched fetch_without_compiler(const Recipe& wanted, Target target);
+
+  /// The best entry of the recipe's family. `nearby` gets a remark on one that would not do.
+  std::optional<Fetched> nearest_relative(const Recipe& recipe, Target target, std::string& nearby);
+  Fetched reuse(Found found, u32 k, int arch);
   std::vector<std::string> reasons_to_build(const Recipe& recipe, int compiler_version);
 
   Settings settings_;
@@ -64,7 +69,7 @@ class Modules {
   std::optional<driver::Nvrtc> compiler_;
 
   std::mutex memory_mutex_;  ///< Never held through a compile.
-  std::map<std::string, std::shared_future<Fetched>> memory_;
+  std::map<std::pair<Spec, int>, std::shared_future<Fetched>> memory_;
 };
 
 /// Refuses a compiler whose cubins the driver cannot load, naming both versions and the remedy.

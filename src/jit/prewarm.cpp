@@ -26,7 +26,8 @@ std::vector<int> local_archs() {
   std::vector<int> archs;
   try {
     for (int i = 0; i < driver::Device::count(); ++i) archs.push_back(driver::Device::at(i).arch);
-    if (archs.empty()) fail(Fault::unavailable, "no GPU is visible");
+    std::erase_if(archs, [](int arch) { return arch < kOldestArch; });
+    if (archs.empty()) fail(Fault::unavailable, "no GPU of sm_80 or newer is visible");
   } catch (const Error& error) {
     fail(Fault::invalid_argument,
          "give --arch, such as --arch sm_90, or an \"arch\" in the manifest, since {}",
@@ -70,6 +71,8 @@ void run(Modules& modules, Job& job, bool check) {
       const Served served = modules.get(*job.spec, {job.arch});
       job.report["result"] = served.origin == Origin::built ? "built" : "reused";
       job.report["key"] = served.module->key.hex();
+      if (served.module->arch != job.arch)
+        job.report["served_arch"] = arch_name(served.module->arch);
     } else if (const auto key = modules.stored(*job.spec, job.arch)) {
       job.report["result"] = "reused";
       job.report["key"] = key->hex();
@@ -96,8 +99,11 @@ Json prewarm(Modules& modules, const std::vector<Wanted>& wanted, const PrewarmO
   std::mutex mutex;
   std::size_t done = 0;
   const auto step = [&](std::size_t i) {
-    run(modules, jobs[i], options.check);
-    const std::lock_guard lock(mutex);
+    std::unique_lock lock(mutex);
+    const bool stopped = options.should_stop && options.should_stop();
+    lock.unlock();
+    run(modules, jobs[i], options.check || stopped);
+    lock.lock();
     if (options.progress) options.progress(jobs[i].report, ++done, jobs.size());
   };
   parallel_for(jobs.size(), step, options.jobs);

@@ -14,7 +14,10 @@ struct PrewarmOptions {
   bool check;
 
   /// Called as each module is done, by one thread at a time.
-  std::function<void(const Json& module, std::size_t done, std::size_t total)> progress;
+  std::function<void(const Json& module, std::size_t done, std::size_t total)> progress = {};
+
+  /// Asked before each module in the same way. While it holds, modules are only checked.
+  std::function<bool()> should_stop = {};
 };
 
 /// The counts `built`, `reused`, `failed` and `missing`, and `modules`. A module that fails stops

@@ -7,69 +7,33 @@
 
 #include "common/json.hpp"
 #include "common/text.hpp"
+#include "jit/config.hpp"
 
 namespace srt::jit {
-namespace {
-
-constexpr std::string_view kConfigTemplate = R"(#pragma once
-#include "shared/options.hpp"
-#include "shared/request.hpp"
-#include "shared/topk_shape.hpp"
-namespace srt {{
-struct Config {{
-  static constexpr Dtype kDtype = Dtype::{};
-  static constexpr u32 kVocab = {};
-  static constexpr u32 kTopK = {};
-  static constexpr bool kDeterministic = {};
-  static constexpr bool kAllTies = {};
-  static constexpr ChainOrder kOrder{{{}, {}, {}, {}}};
-  static constexpr Sort kSort = Sort::{};
-  static constexpr bool kLastTies = {};
-  static constexpr Op kOp = Op::{};
-  static constexpr Values kInput = Values::{};
-  static constexpr bool kMask = {};
-  static constexpr bool kBias = {};
-  static constexpr bool kPenalties = {};
-  static constexpr Logprobs kLogprobs = Logprobs::{};
-  static constexpr Values kOutput = Values::{};
-  static constexpr Rule kRule = Rule::{};
-  static constexpr Values kDraft = Values::{};
-  static constexpr Dtype kDraftDtype = Dtype::{};
-}};
-}}
-)";
-
-std::string config_of(const Spec& spec) {
-  const Features& features = spec.features;
-  const ChainOrder order = spec.chain.order();
-  return fmt::format(kConfigTemplate, name_of(spec.dtype), spec.vocab, spec.k, spec.deterministic,
-                     spec.all_ties, order.top_k_before_top_p, order.min_p_before_top_p,
-                     order.temperature_before_top_p, order.temperature_before_min_p,
-                     name_of(spec.sort), spec.last_ties, name_of(spec.op), name_of(features.input),
-                     features.bitmask, features.logit_bias, features.penalties,
-                     name_of(features.logprobs), name_of(features.output), name_of(features.rule),
-                     name_of(features.draft), name_of(spec.draft_dtype()));
-}
-
-}  // namespace
 
 std::vector<std::string> default_options() {
   return {"--std=c++17", "--device-as-default-execution-space", "--fmad=false"};
 }
 
-Recipe::Recipe(Spec spec, int arch, const Ingredients& ingredients)
-    : spec_(std::move(spec)),
-      arch_(arch),
-      files_(ingredients.sources),
-      options_(ingredients.options) {
+Recipe::Recipe(const Spec& spec, int arch, const Ingredients& ingredients)
+    : spec_(spec), arch_(arch), files_(ingredients.sources), options_(ingredients.options) {
   const std::string main_file = fmt::format("{}.cu", name_of(spec_.op));
   std::ranges::stable_partition(files_, [&](const auto& file) { return file.name == main_file; });
-  // The template stands for the generated file, whose values the spec gives. Modules that differ
-  // only in their spec then record the same source.
-  std::vector<std::string_view> parts{kConfigTemplate};
+  // One generated file stands for all, so modules that differ only in spec record the same source.
+  const std::string any_config = config_of({});
+  std::vector<std::string_view> parts{any_config};
   for (const auto& file : files_) parts.insert(parts.end(), {file.name, file.text});
   source_digest_ = cache::Digest::of_parts(parts);
   files_.push_back({"config.hpp", config_of(spec_)});
+}
+
+std::vector<Recipe> Recipe::with_compatible() const {
+  std::vector<Recipe> recipes{*this};
+  for (const int other : compatible_archs(arch_)) {
+    if (spec_.shared_bytes(other) <= most_block_shared_bytes(arch_))
+      recipes.emplace_back(*this).arch_ = other;
+  }
+  return recipes;
 }
 
 cache::Address Recipe::address(int compiler_version) const {

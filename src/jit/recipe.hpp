@@ -33,10 +33,14 @@ struct Relative {
 
 class Recipe {
  public:
-  Recipe(Spec spec, int arch, const Ingredients& ingredients);
+  Recipe(const Spec& spec, int arch, const Ingredients& ingredients);
 
   [[nodiscard]] const Spec& spec() const { return spec_; }
   [[nodiscard]] int arch() const { return arch_; }
+
+  /// This recipe, and then the same for each other architecture whose module would run in its
+  /// place.
+  [[nodiscard]] std::vector<Recipe> with_compatible() const;
 
   /// The one key function. No path and no environment value goes into it.
   [[nodiscard]] cache::Address address(int compiler_version) const;

@@ -1,5 +1,7 @@
 #include "jit/settings.hpp"
 
+#include <glob.h>
+
 #include <filesystem>
 
 #include "common/error.hpp"
@@ -9,6 +11,18 @@
 namespace srt::jit {
 namespace {
 
+/// No shell has expanded a "~" or "~user" that a program, a Dockerfile or `--flag=~/x` gives.
+std::string with_home(std::string_view name, const std::string& path) {
+  if (!path.starts_with('~')) return path;
+  const std::string user = path.substr(0, path.find('/'));
+  glob_t found{};
+  const bool known = ::glob(user.c_str(), GLOB_TILDE_CHECK, nullptr, &found) == 0;
+  const std::string home = known ? found.gl_pathv[0] : "";
+  ::globfree(&found);
+  if (!known) reject(name, in_quotes(path), "a path whose ~ stands for a known home folder");
+  return home + path.substr(user.size());
+}
+
 /// The caller's value or else the environment's, with the name to call it by.
 struct Setting {
   Setting(const GivenSettings::Text& given, const char* field, const char* variable)
@@ -17,6 +31,11 @@ struct Setting {
   [[nodiscard]] GivenSettings::Text not_empty() const {
     if (text && text->empty()) reject(name, "empty", "unset or have a value");
     return text;
+  }
+
+  [[nodiscard]] GivenSettings::Text path() const {
+    const GivenSettings::Text given = not_empty();
+    return given ? std::optional(with_home(name, *given)) : std::nullopt;
   }
 
   template <class T, class Parse>
@@ -43,12 +62,13 @@ std::optional<std::string> default_cache_dir() {
 
 Settings with_environment(const GivenSettings& given) {
   Settings settings;
-  settings.cache_dir = Setting(given.cache_dir, "cache_dir", "SAMPLING_RT_CACHE_DIR").not_empty();
+  settings.cache_dir = Setting(given.cache_dir, "cache_dir", "SAMPLING_RT_CACHE_DIR").path();
   if (!settings.cache_dir) settings.cache_dir = default_cache_dir();
   if (settings.cache_dir) settings.cache_dir = absolute(*settings.cache_dir);
   const Setting readonly(given.readonly_dirs, "readonly_dirs", "SAMPLING_RT_READONLY_DIRS");
   for (const std::string& folder : split(readonly.text.value_or(""), ':')) {
-    if (!folder.empty()) settings.readonly_dirs.push_back(absolute(folder));
+    if (!folder.empty())
+      settings.readonly_dirs.push_back(absolute(with_home(readonly.name, folder)));
   }
   Setting(given.cache_size, "cache_size", "SAMPLING_RT_CACHE_SIZE")
       .parse_into(settings.cache_bytes, parse_size);
@@ -58,9 +78,9 @@ Settings with_environment(const GivenSettings& given) {
       .parse_into(settings.no_compile, parse_switch);
   Setting(given.allow_world_writable, "allow_world_writable", "SAMPLING_RT_ALLOW_WORLD_WRITABLE")
       .parse_into(settings.allow_world_writable, parse_switch);
-  settings.log_file = Setting(given.log_file, "log_file", "SAMPLING_RT_LOG_FILE").not_empty();
+  settings.log_file = Setting(given.log_file, "log_file", "SAMPLING_RT_LOG_FILE").path();
   settings.log_level = Setting(given.log_level, "log_level", "SAMPLING_RT_LOG_LEVEL").not_empty();
-  settings.nvrtc = Setting(given.nvrtc, "nvrtc", "SAMPLING_RT_NVRTC").not_empty();
+  settings.nvrtc = Setting(given.nvrtc, "nvrtc", "SAMPLING_RT_NVRTC").path();
   return settings;
 }
 

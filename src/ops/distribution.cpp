@@ -1,127 +1,138 @@
 #include "ops/distribution.hpp"
 
-#include <algorithm>
-#include <array>
-
-#include "common/error.hpp"
-
 namespace srt::ops {
 namespace {
 
-/// An array turns a parameter on whatever it holds, since the host cannot see its values.
-bool is_on(const RealParameter& parameter, float off) {
-  return parameter.array != nullptr || parameter.scalar != off;
-}
-
-bool is_on(const StageParams& stages, Stage stage, u32 vocab) {
-  if (stage == Stage::top_k)
-    return stages.top_k.array != nullptr ||
-           (stages.top_k.scalar > 0 && stages.top_k.scalar < vocab);
-  return stage == Stage::temperature ? is_on(stages.temperature, 1)
-         : stage == Stage::top_p     ? is_on(stages.top_p, 1)
-                                     : is_on(stages.min_p, 0);
-}
-
-constexpr std::array kStages{Stage::temperature, Stage::top_k, Stage::top_p, Stage::min_p};
-
-void require_feature(std::string_view field, bool is_set, std::string_view feature, bool has_it) {
-  if (is_set && !has_it)
-    fail(Fault::invalid_argument, "{} is set, but the spec's {} is off", field, feature);
-}
-
-void check_preparation(const Features& features, const PreparationParams& params) {
-  const auto table = [](std::string_view field, const Table& given, std::string_view feature,
-                        bool has_it) {
-    check_table(field, given);
-    require_feature(field, given.width != 0, feature, has_it);
+/// Narrows a table that has an element for every `tokens_each` tokens to what is read of it.
+void fit_to_vocab(std::string_view field, Table& table, u32 tokens_each, u32 vocab) {
+  const u32 whole = divide_up(vocab, tokens_each);
+  const bool packed = tokens_each > 1;
+  const auto refuse_width = [&](std::string_view reason) {
+    reject(field, fmt::format("{} {}wide", table.width, packed ? "words " : ""),
+           fmt::format("{}, for a vocab of {}{}", whole, vocab, reason));
   };
-  table("bitmask", params.mask, "bitmask", features.bitmask);
-  check_array("bitmask_indices", params.mask_index);
-  table("bias_ids", params.bias_ids, "logit_bias", features.logit_bias);
-  check_table("bias_values", params.bias_values);
-  table("prompt_tokens", params.prompt, "penalties", features.penalties);
-  table("output_tokens", params.output, "penalties", features.penalties);
+  if (u64{table.width} * tokens_each * 50 < u64{vocab} * 49) {
+    refuse_width(
+        ", or at most 2% less. If the last columns of the logits are padding, leave them "
+        "out of the spec's vocab (in Python, with vocab=)");
+  }
+  if (packed && table.width > whole && table.width >= vocab / 2)
+    refuse_width(". It seems to have a word for each token; pack 32 tokens into each word");
+  if (packed && table.wide)
+    reject(fmt::format("{}.dtype", field), int{SAMPLING_RT_I64}, "SAMPLING_RT_I32");
+  table.width = lesser(table.width, whole);
+}
 
-  if (!valid_repetition(params.repetition.scalar))
-    reject("repetition_penalty", params.repetition.scalar, "finite and above 0");
-  const auto penalty = [&](std::string_view field, const RealParameter& given, float off) {
-    if (!is_finite(given.scalar)) reject(field, given.scalar, "finite");
-    check_array(field, given);
-    require_feature(field, is_on(given, off), "penalties", features.penalties);
-  };
-  penalty("repetition_penalty", params.repetition, 1);
-  penalty("frequency_penalty", params.frequency, 0);
-  penalty("presence_penalty", params.presence, 0);
+bool is_given(const sampling_rt_lists& lists) { return lists.data != nullptr || lists.width != 0; }
+
+/// A history is a list of tokens, or has an element for every few tokens of the vocabulary.
+void convert_dense_history(const Spec& spec, const SampleArgs& args, PreparationParams& params) {
+  if (is_given(args.prompt_bitmask)) {
+    refuse_unread("prompt_tokens", params.prompt.width != 0, "with prompt_bitmask");
+    refuse_unread("prompt_lengths", args.prompt_lengths.data != nullptr, "with prompt_bitmask");
+    fit_to_vocab("prompt_bitmask", params.prompt_mask, 32, spec.vocab);
+  }
+  if (is_given(args.output_counts)) {
+    refuse_unread("output_tokens", params.output.width != 0, "with output_counts");
+    refuse_unread("output_lengths", args.output_lengths.data != nullptr, "with output_counts");
+    fit_to_vocab("output_counts", params.output_counts, 1, spec.vocab);
+  }
+}
+
+/// By default each of `rows` has a mask of its own.
+void convert_mask(const Spec& spec, const SampleArgs& args, u32 rows, PreparationParams& params) {
+  const bool indexed = args.bitmask_indices.data != nullptr;
+  const bool masked = is_given(args.bitmask);
+  refuse_unread("bitmask_indices", indexed && !masked, "without a bitmask");
+  refuse_unread("bitmask_rows", args.bitmask_rows != 0 && !indexed && rows > 0,
+                "without bitmask_indices");
+  params.mask_rows = indexed ? count_of("bitmask_rows", args.bitmask_rows, kLargestInt32) : rows;
+  params.mask = table_of("bitmask", args.bitmask, params.mask_rows);
+  if (masked) fit_to_vocab("bitmask", params.mask, 32, spec.vocab);
+  params.mask_index = parameter_of<IntegerParameter>("bitmask_indices", 0, args.bitmask_indices);
 }
 
 }  // namespace
 
-void check_stages(const Spec& spec, const StageParams& stages, std::string_view prefix) {
-  const auto named = [&](Stage stage) { return fmt::format("{}{}", prefix, name_of(stage)); };
-  if (!valid_temperature(stages.temperature.scalar))
-    reject(named(Stage::temperature), stages.temperature.scalar, "finite and at least 0");
-  if (!valid_top_p(stages.top_p.scalar))
-    reject(named(Stage::top_p), stages.top_p.scalar, "above 0 and at most 1");
-  if (!valid_min_p(stages.min_p.scalar))
-    reject(named(Stage::min_p), stages.min_p.scalar, "from 0 to 1");
-  check_array("temperature", stages.temperature);
-  check_array("top_k", stages.top_k);
-  check_array("top_p", stages.top_p);
-  check_array("min_p", stages.min_p);
-  for (const Stage stage : kStages) {
-    if (is_on(stages, stage, spec.vocab) && !spec.chain.has(stage)) {
-      fail(Fault::invalid_argument, "{} is set, but the chain \"{}\" has no such stage",
-           named(stage), spec.chain.name());
-    }
+void convert_distribution(const Spec& spec, const SampleArgs& args, DistributionParams& params,
+                          u32 steps) {
+  params.exact_top_k = flag("exact_top_k", args.exact_top_k);
+  params.logits = args.logits;
+  params.status = args.status;
+  params.valid = args.valid;
+  params.batch = batch_of(args.batch);
+  if (args.batch * steps > kMostOutputs) reject("batch", args.batch, "at most (2^27 - 1) / nodes");
+  params.row_index = parameter_of<IntegerParameter>("row_indices", 0, args.row_indices);
+  const bool indexed = args.row_indices.data != nullptr;
+  refuse_unread("logits_rows", args.logits_rows != 0 && !indexed && args.batch > 0,
+                "without row_indices");
+  params.logits_rows =
+      indexed ? count_of("logits_rows", args.logits_rows, kLargestInt32) : params.batch;
+  params.row_stride =
+      stride_of("row_stride", args.row_stride, params.logits_rows * steps, "the vocab", spec.vocab);
+  convert_inputs(kStageInputs, args, params.batch, params);
+
+  PreparationParams& preparation = params.preparation;
+  convert_mask(spec, args, params.batch * steps, preparation);
+  convert_inputs(kPreparationInputs, args, params.batch, preparation);
+  convert_dense_history(spec, args, preparation);
+  if (preparation.bias_values.width != preparation.bias_ids.width) {
+    reject("bias_values.width", preparation.bias_values.width,
+           fmt::format("that of bias_ids ({})", preparation.bias_ids.width));
   }
 }
 
-bool any_stage_is_on(const StageParams& stages, u32 vocab) {
-  return std::ranges::any_of(kStages, [&](Stage stage) { return is_on(stages, stage, vocab); });
+void convert_draw(const Spec& spec, const SampleArgs& args, SampleParams& params) {
+  if (args.draws < 1 || args.draws > kMostOutputs || args.batch * args.draws > kMostOutputs) {
+    reject("draws", args.draws, "at least 1, with batch * draws at most 2^27 - 1");
+  }
+  if (args.top_count < 0 || args.top_count > std::int32_t{kMostTopLogprobs})
+    reject("top_count", args.top_count, "from 0 to 32");
+  if (args.draw_version < 0 || args.draw_version > 2)
+    reject("draw_version", args.draw_version, "1 or 2");
+  params.draw_version = args.draw_version != 0 ? static_cast<u32>(args.draw_version)
+                        : spec.deterministic   ? 1
+                                               : 2;
+  params.tokens = args.tokens;
+  params.draws = static_cast<u32>(args.draws);
+  params.token_stride = output_stride_of("token_row_stride", args.token_row_stride, params.batch,
+                                         "the draws", params.draws);
+  params.one_seed = args.seeds.data == nullptr || args.seeds.single == SAMPLING_RT_SINGLE;
+  params.wide_tokens = is_wide("token_dtype", args.token_dtype);
+  convert_inputs(kDrawInputs, args, params.batch, params);
+  params.logprobs = {args.logprob, args.rank, args.top_ids, args.top_logprobs,
+                     static_cast<u32>(args.top_count)};
 }
 
-void check_distribution(const Spec& spec, const DistributionParams& params) {
-  check_stages(spec, params);
-  check_preparation(spec.features, params.preparation);
-  check_array("row_indices", params.row_index);
-  if (params.batch == 0) return;
-  check_required("logits", params.logits, size_of(spec.dtype));
-  check_pointer("status", params.status, sizeof(u32));
-}
-
-u32 plan_blocks_per_row(const Spec& spec, u32 rows, Capacity capacity) {
-  return split_rows(rows, divide_up(spec.vocab, kTileTokens) / (2 * kRunTiles), capacity);
-}
-
-void launch_rows(const Kernel& kernel, const OnGpu& gpu, u32 rows, Route route, CUstream stream,
-                 const void* params) {
-  gpu.launch(rows, plan_blocks_per_row(kernel.spec, rows, gpu.capacity), route, stream, params);
-}
-
-void stage(Staging& staging, StageParams& stages, u32 batch) {
-  for (RealParameter* real : {&stages.temperature, &stages.top_p, &stages.min_p})
-    staging.parameter(*real, batch);
-  staging.parameter(stages.top_k, batch);
-}
-
-void stage(Staging& staging, const Spec& spec, DistributionParams& params, u64 last_offset,
-           u32 steps) {
+void check_distribution(const Spec& spec, DistributionParams& params, Extent logits, Arrays& arrays,
+                        u32 steps) {
   const u32 batch = params.batch;
-  stage(staging, params, batch);
-  staging.input(params.logits, (last_offset + spec.vocab) * size_of(spec.dtype));
-  staging.parameter(params.row_index, batch);
-  staging.output(params.status, batch * sizeof(u32));
-  staging.output(params.valid, batch);
+  arrays.add("logits", params.logits, logits, batch == 0 ? Need::optional : Need::required);
+  check_inputs(kStageInputs, spec, batch, params, arrays);
+  arrays.add("row_indices", params.row_index, batch);
+  arrays.add("status", params.status, {sizeof(u32), batch});
+  arrays.add("valid", params.valid, {1, batch});
 
   PreparationParams& preparation = params.preparation;
-  staging.table(preparation.mask, preparation.mask_rows);
-  staging.parameter(preparation.mask_index, batch * steps);
-  for (Table* table :
-       {&preparation.bias_ids, &preparation.bias_values, &preparation.prompt, &preparation.output})
-    staging.table(*table, batch);
-  for (RealParameter* real :
-       {&preparation.repetition, &preparation.frequency, &preparation.presence})
-    staging.parameter(*real, batch);
+  if (preparation.mask.width != 0) require_feature(spec, "bitmask", &Spec::bitmask);
+  arrays.add("bitmask", preparation.mask, preparation.mask_rows);
+  arrays.add("bitmask_indices", preparation.mask_index, batch * steps);
+  check_inputs(kPreparationInputs, spec, batch, preparation, arrays);
+}
+
+void check_draw(const Spec& spec, SampleParams& params, u32 row_tokens, Arrays& arrays) {
+  const LogprobOutputs& outputs = params.logprobs;
+  if (outputs.wanted() && spec.logprobs == Logprobs::none)
+    fail(Fault::invalid_argument, "an output for logprobs is set, but the spec's logprobs is none");
+  if (outputs.top_count == 0 && (outputs.top_ids != nullptr || outputs.top_logprobs != nullptr))
+    reject("top_count", 0, "from 1 to 32 when top_ids or top_logprobs is set");
+  check_inputs(kDrawInputs, spec, params.batch, params, arrays);
+  arrays.add("tokens", params.tokens,
+             {params.id_bytes(), row_tokens, params.batch, params.token_stride}, Need::required);
+}
+
+Extent logits_extent(const Spec& spec, const DistributionParams& params) {
+  return {size_of(spec.dtype), spec.vocab, params.logits_rows, params.row_stride};
 }
 
 }  // namespace srt::ops

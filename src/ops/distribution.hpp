@@ -1,29 +1,25 @@
-// What `sample`, `filter` and `verify` do with the arguments that define a row's distribution.
+// What `sample`, `filter` and `verify` do with the arguments that they have in common.
 #pragma once
 
-#include "ops/arguments.hpp"
-#include "shared/sample_params.hpp"
+#include "ops/read_inputs.hpp"
 
 namespace srt::ops {
 
-/// Refuses invalid scalars, and stages that the spec's chain lacks. `prefix` starts their names.
-void check_stages(const Spec& spec, const StageParams& stages, std::string_view prefix = "");
+/// What defines each row's distribution. Each row of the batch has `steps` rows of logits.
+void convert_distribution(const Spec& spec, const SampleArgs& args, DistributionParams& params,
+                          u32 steps = 1);
 
-[[nodiscard]] bool any_stage_is_on(const StageParams& stages, u32 vocab);
+/// The seed, the position, the tokens and the logprobs.
+void convert_draw(const Spec& spec, const SampleArgs& args, SampleParams& params);
 
-/// Also refuses unusable pointers, and what the spec has no feature for.
-void check_distribution(const Spec& spec, const DistributionParams& params);
+/// Refuses invalid scalars and what the spec lacks, and lists the arrays. `logits` is their extent.
+void check_distribution(const Spec& spec, DistributionParams& params, Extent logits, Arrays& arrays,
+                        u32 steps = 1);
 
-/// Each block gets at least two runs of tiles.
-u32 plan_blocks_per_row(const Spec& spec, u32 rows, Capacity capacity);
+/// The same for the draw, with `row_tokens` tokens for each row.
+void check_draw(const Spec& spec, SampleParams& params, u32 row_tokens, Arrays& arrays);
 
-void launch_rows(const Kernel& kernel, const OnGpu& gpu, u32 rows, Route route, CUstream stream,
-                 const void* params);
-
-void stage(Staging& staging, StageParams& stages, u32 batch);
-
-/// The last row of logits starts at `last_offset`. Each row of the batch has `steps` masks.
-void stage(Staging& staging, const Spec& spec, DistributionParams& params, u64 last_offset,
-           u32 steps = 1);
+/// The extent of logits that have one row for each of `logits_rows`.
+Extent logits_extent(const Spec& spec, const DistributionParams& params);
 
 }  // namespace srt::ops

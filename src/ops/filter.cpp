@@ -1,54 +1,58 @@
 #include "ops/filter.hpp"
 
-#include "common/error.hpp"
 #include "cpu/sample.hpp"
+#include "ops/distribution.hpp"
+#include "ops/plan.hpp"
 
 namespace srt::ops {
 namespace {
 
-u32 out_element_bytes(const Spec& spec, const FilterParams& params) {
-  return size_of(params.f32_out ? Dtype::f32 : spec.dtype);
-}
-
-u64 out_bytes(const Spec& spec, const FilterParams& params) {
-  return ((params.batch - 1) * params.out_stride + spec.vocab) * out_element_bytes(spec, params);
-}
-
-u64 last_offset(const FilterParams& params) { return (params.logits_rows - 1) * params.row_stride; }
-
-void check_filter(const Spec& spec, const FilterParams& params) {
-  check_distribution(spec, params);
-  if (params.batch == 0) return;
-  check_required("out", params.out, out_element_bytes(spec, params));
-  const auto out = reinterpret_cast<std::uintptr_t>(params.out);
-  const auto logits = reinterpret_cast<std::uintptr_t>(params.logits);
-  if (out < logits + (last_offset(params) + spec.vocab) * size_of(spec.dtype) &&
-      logits < out + out_bytes(spec, params)) {
-    reject("out", "within the span of the logits", "apart from them, since they are read again");
-  }
+void refuse_draw(const sampling_rt_sample_args& args) {
+  const auto refuse = [](std::string_view field, bool is_set) {
+    refuse_unread(field, is_set, "by filter");
+  };
+  refuse("tokens", args.tokens != nullptr || args.token_dtype != SAMPLING_RT_I32 ||
+                       args.token_row_stride != SAMPLING_RT_DENSE);
+  refuse("draws", args.draws != 1);
+  refuse("draw_version", args.draw_version != 0);
+  for_each_row(kDrawInputs, [&](const auto& input) {
+    refuse(input.name, args.*input.scalar != input.off || (args.*input.array).data != nullptr);
+  });
+  refuse("an output for logprobs", args.logprob != nullptr || args.rank != nullptr ||
+                                       args.top_ids != nullptr || args.top_logprobs != nullptr ||
+                                       args.top_count != 0);
 }
 
 }  // namespace
 
-void filter(const Kernel& kernel, FilterCall call, CUstream stream) {
-  FilterParams& params = call.params;
-  check_filter(kernel.spec, params);
-  check_route(kernel, call.route, stream);
-  params.marks = kernel.marks;
-  if (!kernel.gpu) return cpu::filter(kernel.spec, params);
-  launch_rows(kernel, *kernel.gpu, params.batch, call.route, stream, &params);
+Filter::Filter(const Spec& spec, const sampling_rt_sample_args& rows,
+               const sampling_rt_filter_args& args)
+    : route(route_of(rows)) {
+  refuse_draw(rows);
+  convert_distribution(spec, rows, params);
+  const Dtype dtype = choice_numbered<Dtype>("out_dtype", args.out_dtype);
+  if (dtype != Dtype::f32 && dtype != spec.dtype)
+    reject("out_dtype", name_of(dtype), "f32, or the dtype of the logits");
+  params.out = args.out;
+  params.out_stride = output_stride_of("out_row_stride", args.out_row_stride, params.batch,
+                                       "the vocab", spec.vocab);
+  params.f32_out = dtype == Dtype::f32;
 }
 
-void filter_host(const Kernel& kernel, FilterCall call) {
-  FilterParams& params = call.params;
-  if (!kernel.gpu || params.batch == 0) return filter(kernel, call, nullptr);
-  check_filter(kernel.spec, params);
+Arrays Filter::arrays(const Spec& spec) {
+  Arrays arrays;
+  check_distribution(spec, params, logits_extent(spec, params), arrays);
+  arrays.add("out", params.out,
+             {size_of(params.f32_out ? Dtype::f32 : spec.dtype), spec.vocab, params.batch,
+              params.out_stride},
+             Need::required);
+  return arrays;
+}
 
-  Staging staging(kernel.gpu->context);
-  stage(staging, kernel.spec, params, last_offset(params));
-  staging.output(params.out, out_bytes(kernel.spec, params));
-  filter(kernel, call, nullptr);
-  staging.finish();
+void Filter::run_on_cpu(const Spec& spec) const { cpu::filter(spec, params); }
+
+void Filter::launch(const Spec& spec, const OnGpu& gpu, CUstream stream) const {
+  launch_rows(spec, gpu, params.batch, route, stream, params);
 }
 
 }  // namespace srt::ops

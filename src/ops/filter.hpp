@@ -1,19 +1,23 @@
-// The `filter` operation: check the arguments, choose a launch plan, launch.
+// The `filter` operation. ops/run.hpp says what its members are for.
 #pragma once
 
-#include "ops/distribution.hpp"
+#include "core/sample_params.hpp"
+#include "ops/run.hpp"
 
 namespace srt::ops {
 
-struct FilterCall {
-  FilterParams params;
-  Route route{};
+struct Filter {
+  static constexpr Op kOp = Op::filter;
+
+  Filter(const Spec& spec, const sampling_rt_sample_args& rows,
+         const sampling_rt_filter_args& args);
+
+  Arrays arrays(const Spec& spec);
+  void run_on_cpu(const Spec& spec) const;
+  void launch(const Spec& spec, const OnGpu& gpu, CUstream stream) const;
+
+  FilterParams params{};
+  Route route;
 };
-
-/// On the memory of the kernel's own device.
-void filter(const Kernel& kernel, FilterCall call, CUstream stream);
-
-/// On host memory, whatever the kernel's device. Returns when the output is there.
-void filter_host(const Kernel& kernel, FilterCall call);
 
 }  // namespace srt::ops

@@ -1,20 +1,46 @@
 #include "ops/kernel.hpp"
 
-#include <fmt/format.h>
+#include <bit>
+
+#include "common/error.hpp"
+#include "core/target.hpp"
 
 namespace srt::ops {
 
-OnGpu load(const driver::Context& context, const Spec& spec, std::string_view cubin) {
-  const driver::Device& device = context.device();
-  const u32 shared_bytes = spec.op == Op::topk
-                               ? TopKShape{spec.vocab, spec.k, device.arch}.shared_bytes()
-                               : spec.shape().shared_bytes();
+void check_supported(const driver::Device& device) {
+  if (device.arch >= kOldestArch) return;
+  fail(Fault::unavailable, "the {} is {}, and the kernels need {} or newer", device.name,
+       arch_name(device.arch), arch_name(kOldestArch));
+}
+
+OnGpu load(const driver::Context& context, const Spec& spec, int arch, std::string_view cubin) {
   const std::string name = fmt::format("sampling_rt_{}", name_of(spec.op));
-  driver::Function function(cubin, name.c_str(), shared_bytes);
-  const Capacity capacity{static_cast<u32>(device.multiprocessors),
+  // The table of edits grows with the lists. Past this size it would leave too little of L1.
+  constexpr u32 kMostWithEdits = 195 * 1024;
+  const u32 least = spec.shared_bytes(arch);
+  const u32 most = spec.logit_bias || spec.penalties
+                       ? lesser(most_block_shared_bytes(context.device().arch), kMostWithEdits)
+                       : least;
+  driver::Function function(cubin, name.c_str(), most);
+  const Capacity capacity{static_cast<u32>(context.multiprocessors()),
                           function.largest_cluster(kThreads, kMaxBlocksPerRow)};
   const bool captures_early_starts = driver::version() >= 12030;
-  return {context, std::move(function), capacity, device.arch >= 90 && captures_early_starts};
+  return {context, std::move(function), capacity, arch >= 90 && captures_early_starts, least, most};
+}
+
+void check_route(const Kernel& kernel, Route route, CUstream stream) {
+  const std::int64_t blocks_per_row = route.blocks_per_row;
+  if (!kernel.gpu) {
+    if (stream != nullptr) reject("stream", fmt::ptr(stream), "null for a CPU kernel");
+    if (blocks_per_row != 0) reject("blocks_per_row", blocks_per_row, "0 for a CPU kernel");
+    return;
+  }
+  const u32 largest = kernel.gpu->capacity.largest_cluster;
+  if (blocks_per_row < 0 || blocks_per_row > largest ||
+      std::popcount(static_cast<u64>(blocks_per_row)) > 1) {
+    reject("blocks_per_row", blocks_per_row,
+           fmt::format("0 or a power of two up to {} on this GPU", largest));
+  }
 }
 
 u32 split_rows(u32 rows, u32 most_blocks, Capacity capacity) {

@@ -11,7 +11,7 @@
 namespace srt::ops {
 
 /// So that a grid has fewer than 2^31 blocks, with room for a plan twice as wide as any today.
-constexpr std::int64_t kMostOutputs = (std::int64_t{1} << 27) - 1;
+constexpr std::int64_t kMostOutputs = SAMPLING_RT_MAX_OUTPUTS;
 
 /// What a launch plan may depend on.
 struct Capacity {
@@ -30,13 +30,20 @@ struct OnGpu {
   driver::Function function;
   Capacity capacity;
   bool can_start_early;  ///< Whether a launch can overlap the end of the kernel before it.
+  u32 least_shared_bytes;
+  u32 most_shared_bytes;
 
   /// A cluster for each of `rows`, which may be none: of `planned` blocks, unless the route says.
-  void launch(u32 rows, u32 planned, Route route, CUstream stream, const void* params) const {
+  /// Each block gets as much as it can of `more_shared_bytes`.
+  void launch(u32 rows, u32 planned, Route route, CUstream stream, const void* params,
+              u64 more_shared_bytes = 0) const {
     if (rows == 0) return;
     const u32 blocks = route.blocks_per_row == 0 ? planned : static_cast<u32>(route.blocks_per_row);
-    function.launch({rows * blocks, kThreads, blocks, can_start_early && !route.ordinary}, stream,
-                    params);
+    const auto shared_bytes =
+        static_cast<u32>(lesser<u64>(least_shared_bytes + more_shared_bytes, most_shared_bytes));
+    function.launch(
+        {rows * blocks, kThreads, shared_bytes, blocks, can_start_early && !route.ordinary}, stream,
+        params);
   }
 };
 
@@ -46,8 +53,14 @@ struct Kernel {
   std::optional<OnGpu> gpu;  ///< Nothing for the CPU back end.
 };
 
-/// The context is current.
-OnGpu load(const driver::Context& context, const Spec& spec, std::string_view cubin);
+/// Refuses a GPU that is too old for the kernels.
+void check_supported(const driver::Device& device);
+
+/// The context is current. The cubin was compiled for `arch`.
+OnGpu load(const driver::Context& context, const Spec& spec, int arch, std::string_view cubin);
+
+/// Refuses a stream or a number of blocks that the kernel's device cannot take.
+void check_route(const Kernel& kernel, Route route, CUstream stream);
 
 /// How many blocks share each row, given the most that would have enough to do.
 u32 split_rows(u32 rows, u32 most_blocks, Capacity capacity);

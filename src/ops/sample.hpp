@@ -1,27 +1,22 @@
-// The `sample` operation: check the arguments, choose a launch plan, launch.
+// The `sample` operation. ops/run.hpp says what its members are for.
 #pragma once
 
-#include <cstdint>
-
-#include "ops/distribution.hpp"
+#include "core/sample_params.hpp"
+#include "ops/run.hpp"
 
 namespace srt::ops {
 
-struct SampleCall {
-  SampleParams params;
-  Route route{};
+struct Sample {
+  static constexpr Op kOp = Op::sample;
+
+  Sample(const Spec& spec, const sampling_rt_sample_args& args);
+
+  Arrays arrays(const Spec& spec);
+  void run_on_cpu(const Spec& spec) const;
+  void launch(const Spec& spec, const OnGpu& gpu, CUstream stream) const;
+
+  SampleParams params{};
+  Route route;
 };
-
-/// Refuses invalid scalars, unusable pointers, and what the spec lacks.
-void check_sample(const Spec& spec, const SampleParams& params);
-
-/// The seed, the position, and `count` tokens.
-void stage_draw(Staging& staging, SampleParams& params, u64 count);
-
-/// On the memory of the kernel's own device.
-void sample(const Kernel& kernel, SampleCall call, CUstream stream);
-
-/// On host memory, whatever the kernel's device. Returns when the tokens are there.
-void sample_host(const Kernel& kernel, SampleCall call);
 
 }  // namespace srt::ops

@@ -1,62 +1,104 @@
 #include "ops/topk.hpp"
 
 #include "cpu/topk.hpp"
-#include "ops/arguments.hpp"
+#include "ops/convert.hpp"
 
 namespace srt::ops {
 namespace {
 
-void check_topk(const Spec& spec, const TopKParams& params) {
-  check_array("starts", params.start);
-  check_array(params.limit_is_length ? "lengths" : "ends", params.limit);
-  check_array("offsets", params.offset);
-  check_array("page_table_rows", params.table_row);
-  check_pointer("page_table", params.table.pages, sizeof(i32));
-  if (params.batch == 0) return;
-  check_required("scores", params.scores, size_of(spec.dtype));
-  check_required("indices", params.indices, params.wide_indices ? 8 : 4);
-  check_pointer("values", params.values, size_of(spec.dtype));
-  check_pointer("status", params.status, sizeof(u32));
+PageTable page_table_of(const sampling_rt_topk_args& args) {
+  if (args.page_table == nullptr) {
+    if (args.page_table_height != 0 || args.page_table_width != 0 || args.page_size != 1 ||
+        args.page_table_stride != SAMPLING_RT_DENSE || args.page_table_rows.data != nullptr) {
+      reject("page_table", "null", "set when its size, stride, rows or page_size are");
+    }
+    return {};
+  }
+  const u32 page_size = count_of("page_size", args.page_size, kLargestInt32);
+  const u32 width = count_of("page_table_width", args.page_table_width, kLargestInt32 / page_size);
+  const u32 height = count_of("page_table_height", args.page_table_height, kLargestInt32);
+  const std::int64_t requests = args.batch / args.rows_per_request;
+  if (args.page_table_rows.data == nullptr && height < requests) {
+    reject("page_table_height", height,
+           fmt::format("at least the requests ({}), without page_table_rows", requests));
+  }
+  return {args.page_table,
+          stride_of("page_table_stride", args.page_table_stride, height, "page_table_width", width),
+          height, page_size, width * page_size};
 }
 
 }  // namespace
 
-u32 plan_blocks_per_row(const TopKParams& params, Capacity capacity) {
-  return split_rows(params.batch, divide_up(params.columns, kShortRow), capacity);
-}
-
-void topk(const Kernel& kernel, TopKCall call, CUstream stream) {
-  TopKParams& params = call.params;
-  check_topk(kernel.spec, params);
-  check_route(kernel, call.route, stream);
-  params.marks = kernel.marks;
-  if (!kernel.gpu) return cpu::topk(kernel.spec, params);
-  const OnGpu& gpu = *kernel.gpu;
-  gpu.launch(params.batch, plan_blocks_per_row(params, gpu.capacity), call.route, stream, &params);
-}
-
-void topk_host(const Kernel& kernel, TopKCall call) {
-  TopKParams& params = call.params;
-  if (!kernel.gpu || params.batch == 0) return topk(kernel, call, nullptr);
-  check_topk(kernel.spec, params);
-
-  Staging staging(kernel.gpu->context);
-  const u64 element_bytes = size_of(kernel.spec.dtype);
-  const u32 rows = params.batch;
-  staging.input(params.scores, ((rows - 1) * params.row_stride + params.columns) * element_bytes);
-  staging.parameter(params.limit, params.limit_is_length ? rows / params.rows_per_request : rows);
-  for (IntegerParameter* integer : {&params.start, &params.offset, &params.table_row})
-    staging.parameter(*integer, rows);
-  if (PageTable& table = params.table; table.pages != nullptr) {
-    const u64 entries = (table.rows - 1) * table.row_stride + table.row_tokens / table.page_size;
-    staging.input(table.pages, entries * sizeof(i32));
+TopK::TopK(const Spec& spec, const sampling_rt_topk_args& args) : route(route_of(args)) {
+  const u32 batch = batch_of(args.batch);
+  const u32 columns = count_of("columns", args.columns, spec.vocab);
+  const u32 request_rows = count_of("rows_per_request", args.rows_per_request, kMostOutputs);
+  if (batch % request_rows != 0)
+    reject("batch", batch, fmt::format("a multiple of rows_per_request ({})", request_rows));
+  const bool has_lengths = args.lengths.data != nullptr;
+  if (has_lengths && args.ends.data != nullptr) reject("ends", "set", "null when lengths is set");
+  const bool by_row = flag("lengths_by_row", args.lengths_by_row);
+  refuse_unread("lengths_by_row", by_row && !has_lengths && batch > 0, "without lengths");
+  refuse_unread("value_row_stride",
+                args.value_row_stride != SAMPLING_RT_DENSE && args.values == nullptr && batch > 0,
+                "without values");
+  if (request_rows != 1 && !has_lengths &&
+      (args.page_table == nullptr || args.page_table_rows.data != nullptr)) {
+    reject("rows_per_request", request_rows, "1 unless lengths or a page table is by request");
   }
-  const u64 slots = u64{rows} * kernel.spec.k;
-  staging.output(params.indices, slots * (params.wide_indices ? 8 : 4));
-  staging.output(params.values, slots * element_bytes);
-  staging.output(params.status, rows * sizeof(u32));
-  topk(kernel, call, nullptr);
-  staging.finish();
+  const auto integers = parameter_of<IntegerParameter, i64>;
+  params = {.scores = args.scores,
+            .row_stride = stride_of("row_stride", args.row_stride, batch, "columns", columns),
+            .indices = args.indices,
+            .values = args.values,
+            .index_stride =
+                output_stride_of("index_row_stride", args.index_row_stride, batch, "k", spec.k),
+            .value_stride =
+                output_stride_of("value_row_stride", args.value_row_stride, batch, "k", spec.k),
+            .status = args.status,
+            .marks = nullptr,
+            .batch = batch,
+            .columns = columns,
+            .rows_per_request = request_rows,
+            .rows_per_limit = has_lengths && !by_row ? request_rows : 1,
+            .wide_indices = is_wide("index_dtype", args.index_dtype),
+            .limit_is_length = has_lengths,
+            .start = integers("starts", 0, args.starts),
+            .limit = has_lengths ? integers("lengths", 0, args.lengths)
+                                 : integers("ends", columns, args.ends),
+            .offset = integers("offsets", 0, args.offsets),
+            .table_row = integers("page_table_rows", 0, args.page_table_rows),
+            .table = page_table_of(args)};
+}
+
+Arrays TopK::arrays(const Spec& spec) {
+  const u32 rows = params.batch;
+  const u32 score_bytes = size_of(spec.dtype);
+  Arrays arrays;
+  arrays.add("scores", params.scores, {score_bytes, params.columns, rows, params.row_stride},
+             Need::required);
+  arrays.add("starts", params.start, rows);
+  arrays.add(params.limit_is_length ? "lengths" : "ends", params.limit,
+             rows / params.rows_per_limit);
+  arrays.add("offsets", params.offset, rows);
+  arrays.add("page_table_rows", params.table_row, rows);
+  if (PageTable& table = params.table; table.pages != nullptr) {
+    arrays.add("page_table", table.pages,
+               {sizeof(i32), table.row_tokens / table.page_size, table.rows, table.row_stride});
+  }
+  arrays.add("indices", params.indices,
+             {params.wide_indices ? 8U : 4U, spec.k, rows, params.index_stride}, Need::required);
+  arrays.add("values", params.values, {score_bytes, spec.k, rows, params.value_stride});
+  arrays.add("status", params.status, {sizeof(u32), rows});
+  return arrays;
+}
+
+void TopK::run_on_cpu(const Spec& spec) const { cpu::topk(spec, params); }
+
+void TopK::launch(const Spec& /*spec*/, const OnGpu& gpu, CUstream stream) const {
+  // Each block gets at least a round of the longest row that the call may have.
+  const u32 blocks = split_rows(params.batch, divide_up(params.columns, kShortRow), gpu.capacity);
+  gpu.launch(params.batch, blocks, route, stream, &params);
 }
 
 }  // namespace srt::ops

@@ -1,23 +1,22 @@
-// The `topk` operation: check the arguments, choose a launch plan, launch.
+// The `topk` operation. ops/run.hpp says what its members are for.
 #pragma once
 
-#include "ops/kernel.hpp"
-#include "shared/topk_params.hpp"
+#include "core/topk_params.hpp"
+#include "ops/run.hpp"
 
 namespace srt::ops {
 
-struct TopKCall {
-  TopKParams params;
-  Route route{};
+struct TopK {
+  static constexpr Op kOp = Op::topk;
+
+  TopK(const Spec& spec, const sampling_rt_topk_args& args);
+
+  Arrays arrays(const Spec& spec);
+  void run_on_cpu(const Spec& spec) const;
+  void launch(const Spec& spec, const OnGpu& gpu, CUstream stream) const;
+
+  TopKParams params{};
+  Route route;
 };
-
-/// Each block gets at least a round of the longest row that the call may have.
-u32 plan_blocks_per_row(const TopKParams& params, Capacity capacity);
-
-/// On the memory of the kernel's own device.
-void topk(const Kernel& kernel, TopKCall call, CUstream stream);
-
-/// On host memory, whatever the kernel's device. Returns when the indices are there.
-void topk_host(const Kernel& kernel, TopKCall call);
 
 }  // namespace srt::ops

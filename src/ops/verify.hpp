@@ -1,30 +1,27 @@
-// The `verify` operation: check the arguments, choose a launch plan, launch.
+// The `verify` operation. ops/run.hpp says what its members are for.
 #pragma once
 
-#include "ops/sample.hpp"
-#include "shared/verify_params.hpp"
+#include "core/verify_params.hpp"
+#include "ops/run.hpp"
 
 namespace srt::ops {
 
-/// The values are those of sampling_rt_schedule.
-enum class Schedule { automatic, in_turn, at_once };
+struct Verify {
+  static constexpr Op kOp = Op::verify;
 
-struct VerifyCall {
-  VerifyParams params;
-  Route route{};
-  Schedule schedule = Schedule::automatic;
+  Verify(const Spec& spec, const sampling_rt_sample_args& target,
+         const sampling_rt_verify_args& args);
+
+  Arrays arrays(const Spec& spec);
+  void run_on_cpu(const Spec& spec) const;
+  void launch(const Spec& spec, const OnGpu& gpu, CUstream stream);
+
+  /// The part of `arrays` that an audit needs: the target, the drafts and the links.
+  Arrays target_and_tree(const Spec& spec);
+
+  VerifyParams params{};
+  Route route;
+  sampling_rt_schedule schedule;
 };
-
-/// Refuses what `sample` would, and unusable drafts or links.
-void check_target_and_tree(const Spec& spec, const VerifyParams& params);
-
-/// Judging nodes ahead of the walk wastes those past a rejection, so only one wave of blocks does.
-u32 plan_judged_ahead(const VerifyParams& params, Capacity capacity);
-
-/// On the memory of the kernel's own device.
-void verify(const Kernel& kernel, VerifyCall call, CUstream stream);
-
-/// On host memory, whatever the kernel's device. Returns when the tokens are there.
-void verify_host(const Kernel& kernel, VerifyCall call);
 
 }  // namespace srt::ops

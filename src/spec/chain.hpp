@@ -1,33 +1,33 @@
-// A chain: which sampling stages there are, and in what order.
+// Chains as text, and their canonical form.
 #pragma once
 
+#include <algorithm>
+#include <compare>
 #include <string>
 #include <string_view>
-#include <vector>
 
-#include "shared/request.hpp"
+#include "core/chain.hpp"
 
 namespace srt {
 
-enum class Stage { temperature, top_k, top_p, min_p };
+/// The preset "hf".
+constexpr Chain kDefaultChain{4, {Stage::temperature, Stage::top_k, Stage::top_p, Stage::min_p}};
 
 std::string_view name_of(Stage stage);
 
-/// Always canonical: of the orders that mean the same, a preset if there is one.
-class Chain {
- public:
-  /// A preset's name, or stage names separated by commas.
-  explicit Chain(std::string_view text = "hf");
+/// From a preset's name, or from stage names separated by commas. Of the orders that mean the same
+/// it gives one: a preset, if there is one among them.
+Chain parse_chain(std::string_view text);
 
-  [[nodiscard]] const std::vector<Stage>& stages() const { return stages_; }
-  [[nodiscard]] bool has(Stage stage) const;
-  [[nodiscard]] ChainOrder order() const;
+/// The preset's name if it is one, else the stages.
+std::string name_of(const Chain& chain);
 
-  /// The preset's name if it is one, else the stages.
-  [[nodiscard]] std::string name() const;
+inline bool operator==(const Chain& one, const Chain& other) {
+  return std::ranges::equal(one, other);
+}
 
- private:
-  std::vector<Stage> stages_;
-};
+inline std::strong_ordering operator<=>(const Chain& one, const Chain& other) {
+  return std::lexicographical_compare_three_way(one.begin(), one.end(), other.begin(), other.end());
+}
 
 }  // namespace srt

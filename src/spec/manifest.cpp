@@ -1,102 +1,42 @@
 #include "spec/manifest.hpp"
 
-#include <fmt/ranges.h>
-
 #include <charconv>
 #include <cmath>
 
 #include "common/error.hpp"
 #include "common/text.hpp"
-#include "common/units.hpp"
+#include "spec/fields.hpp"
 
 namespace srt {
 namespace {
 
-/// Strings as they are, and other scalars as JSON spells them, so "true" and true are alike.
-std::string text_of(const char* name, const Json& value) {
-  if (value.is_structured() || value.is_null()) reject(name, shown(value), "text or a number");
-  return std::string(trimmed(value.is_string() ? value.get<std::string>() : value.dump()));
-}
-
-std::string text_or(const Json& fields, const char* name, const char* otherwise) {
-  return fields.contains(name) ? text_of(name, fields[name]) : otherwise;
-}
-
-/// The first choice is the default.
-template <class Enum>
-Enum one_of(const Json& fields, const char* name, std::initializer_list<Enum> choices) {
-  if (!fields.contains(name)) return *choices.begin();
-  const std::string text = text_of(name, fields[name]);
-  std::vector<std::string_view> names;
-  for (const Enum choice : choices) {
-    if (lower_case(text) == name_of(choice)) return choice;
-    names.push_back(name_of(choice));
-  }
-  reject(name, in_quotes(text), fmt::format("{}", fmt::join(names, " or ")));
-}
-
-std::vector<std::string_view> spec_fields() {
-  return {"op",       "dtype",  "vocab", "k",       "deterministic", "chain",
-          "ties",     "sort",   "input", "bitmask", "logit_bias",    "penalties",
-          "logprobs", "output", "rule",  "draft",   "draft_dtype"};
-}
-
-Features features_of(const Json& fields) {
-  const auto is_on = [&](const char* name) {
-    return parse_switch(name, text_or(fields, name, "false"));
-  };
-  Features features{
-      .input = one_of(fields, "input", {Values::logits, Values::probs}),
-      .bitmask = is_on("bitmask"),
-      .logit_bias = is_on("logit_bias"),
-      .penalties = is_on("penalties"),
-      .logprobs = one_of(fields, "logprobs", {Logprobs::none, Logprobs::raw, Logprobs::processed}),
-      .output = one_of(fields, "output", {Values::probs, Values::logits}),
-      .rule = one_of(fields, "rule", {Rule::rejection, Rule::target_only, Rule::match}),
-      .draft = one_of(fields, "draft", {Values::probs, Values::logits})};
-  if (fields.contains("draft_dtype")) {
-    features.draft_dtype = within(
-        "draft_dtype", [&] { return parse_dtype(text_of("draft_dtype", fields["draft_dtype"])); });
-  }
-  return features;
-}
-
-std::int64_t whole_number(const char* name, const std::string& text) {
-  double value = 0;
-  const char* end = text.data() + text.size();
-  const auto parsed = std::from_chars(text.data(), end, value);
-  if (parsed.ec != std::errc{} || parsed.ptr != end || value != std::floor(value) ||
-      std::abs(value) > 0x1p53) {
-    reject(name, in_quotes(text), "a whole number");
-  }
-  return static_cast<std::int64_t>(value);
-}
-
-std::size_t choices(const std::string& name, const Json& value) {
+std::size_t choice_count(const std::string& name, const Json& value) {
   if (value.is_array() && value.empty()) reject(name, "an empty list", "a value or a list of them");
   return value.is_array() ? value.size() : 1;
 }
 
 /// The entry with its own architectures, or else the manifest's.
 Json complete(Json entry, const Json& manifest) {
-  std::vector<std::string_view> known = spec_fields();
+  std::vector<std::string_view> known = spec_field_names();
   known.emplace_back("arch");
   check_fields("a spec", entry, known);
   if (!entry.contains("arch")) entry["arch"] = manifest.value("arch", Json());
+  Json& arch = entry["arch"];
+  if (arch.is_string()) arch = split_archs(arch.get<std::string>());
   return entry;
 }
 
 std::size_t combinations(const Json& entry) {
   std::size_t count = 1;
   for (const auto& [name, value] : entry.items())
-    count = std::min(count * choices(name, value), kMostModules + 1);
+    count = std::min(count * choice_count(name, value), kMostModules + 1);
   return count;
 }
 
 Wanted combination(const Json& entry, std::size_t index) {
   Wanted wanted{Json::object(), {}};
   for (const auto& [name, value] : entry.items()) {
-    const std::size_t count = choices(name, value);
+    const std::size_t count = choice_count(name, value);
     (name == "arch" ? wanted.arch : wanted.spec[name]) =
         value.is_array() ? value[index % count] : value;
     index /= count;
@@ -115,27 +55,26 @@ void check_lengths(const Json& entry) {
 
 }  // namespace
 
-Spec spec_from_json(const Json& fields) {
-  check_fields("a spec", fields, spec_fields());
-  const Op op = one_of(fields, "op", {Op::sample, Op::topk, Op::filter, Op::verify});
-  const Dtype dtype = parse_dtype(text_of("dtype", field_of(fields, "dtype")));
-  const std::int64_t vocab = whole_number("vocab", text_of("vocab", field_of(fields, "vocab")));
-  const bool deterministic =
-      parse_switch("deterministic", text_or(fields, "deterministic", "true"));
-  const std::string ties = lower_case(text_or(fields, "ties", "first"));
-  if (ties != "first" && ties != (op == Op::topk ? "last" : "all"))
-    reject("ties", in_quotes(ties), op == Op::topk ? "first or last for topk" : "first or all");
-  if (op == Op::topk) {
-    refuse_foreign(op, "chain", fields.contains("chain"));
-    refuse_foreign(op, features_of(fields));
-    return topk_spec(
-        dtype, vocab, whole_number("k", text_of("k", field_of(fields, "k"))), deterministic,
-        one_of(fields, "sort", {Sort::none, Sort::ascending, Sort::value}), ties == "last");
+std::string text_of(const char* name, const Json& value) {
+  if (value.is_structured() || value.is_null()) reject(name, shown(value), "text or a number");
+  return std::string(trimmed(value.is_string() ? value.get<std::string>() : value.dump()));
+}
+
+std::int64_t whole_number(const char* name, const std::string& text) {
+  double value = 0;
+  const char* end = text.data() + text.size();
+  const auto parsed = std::from_chars(text.data(), end, value);
+  if (parsed.ec != std::errc{} || parsed.ptr != end || value != std::floor(value) ||
+      std::abs(value) > 0x1p53) {
+    reject(name, in_quotes(text), "a whole number");
   }
-  refuse_foreign(op, "sort", fields.contains("sort"));
-  return with_features(sample_spec(dtype, vocab, whole_number("k", text_or(fields, "k", "0")),
-                                   deterministic, ties == "all", text_or(fields, "chain", "hf")),
-                       op, features_of(fields));
+  return static_cast<std::int64_t>(value);
+}
+
+std::int64_t count_from_json(const char* name, const Json& value) {
+  const std::int64_t count = whole_number(name, text_of(name, value));
+  if (count < 1) reject(name, count, "1 or more");
+  return count;
 }
 
 int arch_from_json(const Json& value) { return parse_arch(text_of("arch", value)); }

@@ -1,4 +1,4 @@
-// Specs as JSON, and manifests: lists of specs whose fields may be lists.
+// Manifests: lists of specs whose fields may be lists.
 #pragma once
 
 #include <vector>
@@ -11,8 +11,14 @@ namespace srt {
 constexpr std::size_t kLargestManifest = std::size_t{1} << 20;
 constexpr std::size_t kMostModules = 10000;
 
-/// One spec, with no lists and no architecture.
-Spec spec_from_json(const Json& fields);
+/// Strings as they are, and other scalars as JSON spells them, so "true" and true are alike.
+std::string text_of(const char* name, const Json& value);
+
+/// It may be written as 32000.0 or 3.2e4.
+std::int64_t whole_number(const char* name, const std::string& text);
+
+/// A whole number above 0, which may be written as text.
+std::int64_t count_from_json(const char* name, const Json& value);
 
 /// From text such as "sm_90", or from a number such as 90 or 9.0.
 int arch_from_json(const Json& value);

@@ -47,14 +47,16 @@ TEST_CASE("an invalid argument is refused by name before anything is written") {
       {"token_dtype is 1", [](Call& c) { c.args.token_dtype = SAMPLING_RT_F32; }},
       {"top_ks.dtype is 1", [](Call& c) { c.args.top_ks = per_row(c.logits.data()); }},
       {"top_ps.dtype is 0", [](Call& c) { c.args.top_ps.data = c.logits.data(); }},
-      {"seeds.single is 2", [](Call& c) { c.args.seeds = {c.tokens.data(), SAMPLING_RT_I32, 2}; }},
+      {"seeds.single is 3", [](Call& c) { c.args.seeds = {c.tokens.data(), SAMPLING_RT_I32, 3}; }},
+      {"token_row_stride is 0", [](Call& c) { c.args.token_row_stride = 0; }},
+      {"exact_top_k is 2", [](Call& c) { c.args.exact_top_k = 2; }},
       {"blocks_per_row is 1", [](Call& c) { c.args.blocks_per_row = 1; }},
       {"ordinary_launch is 2", [](Call& c) { c.args.ordinary_launch = 2; }},
       {"sampling_rt_sample_args.size is 0", [](Call& c) { c.args.size = 0; }},
       {"no older than its header", [](Call& c) { c.args.size += 8; }},
       {"dtype is 4", [](Call& c) { c.spec.dtype = SAMPLING_RT_F64; }},
       {"op is 0", [](Call& c) { c.spec.op = 0; }},
-      {"ties is 2", [](Call& c) { c.spec.ties = 2; }},
+      {"ties is last, but must be first or all", [](Call& c) { c.spec.ties = 2; }},
       {"deterministic is 2", [](Call& c) { c.spec.deterministic = 2; }},
   };
   for (const auto& [message, spoil] : faults) {

@@ -26,7 +26,8 @@ TEST_CASE("a bad topk spec is refused by name") {
       {[](Spec& spec) { spec.sort = 3; }, "sort is 3"},
       {[](Spec& spec) { spec.deterministic = 0; }, "sort is value, but must be none unless"},
       {[](Spec& spec) { spec.chain = "hf"; }, "chain is set, but a topk spec"},
-      {[](Spec& spec) { spec.ties = SAMPLING_RT_TIES_ALL; }, "SAMPLING_RT_TIES_LAST for topk"},
+      {[](Spec& spec) { spec.ties = SAMPLING_RT_TIES_ALL; },
+       "ties is all, but must be first or last for topk"},
       {[](Spec& spec) { spec.op = SAMPLING_RT_OP_SAMPLE; }, "sort is set, but a sample spec"}};
   for (const auto& [change, message] : changes) {
     Spec spec = Spec::topk(SAMPLING_RT_F32, 100, 4, SAMPLING_RT_SORT_VALUE);
@@ -58,6 +59,9 @@ TEST_CASE("bad topk arguments are refused by name, and nothing is written") {
       {[](auto& args) { args.columns = 0; }, "columns is 0"},
       {[](auto& args) { args.columns = 8193; }, "columns is 8193, but must be from 1 to 8192"},
       {[](auto& args) { args.row_stride = 7; }, "row_stride is 7"},
+      {[](auto& args) { args.index_row_stride = 3; }, "index_row_stride is 3"},
+      {[](auto& args) { args.value_row_stride = 4; }, "not used without values"},
+      {[](auto& args) { args.lengths_by_row = 1; }, "not used without lengths"},
       {[](auto& args) { args.index_dtype = SAMPLING_RT_F32; }, "index_dtype"},
       {[&](auto& args) { args.lengths = per_row(scores.data()); }, "lengths.dtype"},
       {[&](auto& args) { args.lengths = args.ends = array; }, "null when lengths is set"},

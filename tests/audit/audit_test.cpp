@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "audit/fit.hpp"
+#include "tests/support/child.hpp"
 #include "tests/support/rows.hpp"
 
 namespace srt::test {
@@ -132,6 +133,104 @@ TEST_CASE("the tail bound is never below the exact binomial tail") {
       REQUIRE(occurrences.tail_bound() <= exact * 50 + 1e-300);
     }
   }
+}
+
+/// Draws as a right sampler would if the tokens that it loses were masked.
+template <class IsLost>
+Ids drawn_without(const Logits& logits, const Ask& ask, std::int64_t draws, IsLost is_lost) {
+  std::vector<float> values = logits.values();
+  for (std::size_t i = 0; i < values.size(); ++i) {
+    if (is_lost(i % static_cast<std::size_t>(logits.vocab))) values[i] = -kInf;
+  }
+  return drawn(Logits::of(values, logits.vocab, Dtype::f32), ask, draws);
+}
+
+TEST_CASE("the audit fails a sampler that loses a range of ids, a tile or a lane") {
+  Random random(2);
+  std::vector<float> bells(std::size_t{2} * 151936);
+  std::ranges::generate(bells, [&] { return random.bell(); });
+  // In the peaked rows the lost tokens lie in the tail, with under a hundredth of the mass.
+  std::vector<float> peaks = bells;
+  for (const std::size_t id : {40U, 151936U + 900}) peaks[id] = 13.5F;
+  using IsLost = bool (*)(std::size_t);
+  const std::vector<IsLost> losses{[](std::size_t id) { return id >= 65536; },
+                                   [](std::size_t id) { return id >= 150500; },
+                                   [](std::size_t id) { return id >= 70300 && id < 71900; },
+                                   [](std::size_t id) { return id / 1024 == 77; },
+                                   [](std::size_t id) { return id % 32 == 31; },
+                                   [](std::size_t id) { return id / 8 % 32 == 7; },
+                                   [](std::size_t id) { return id / 4 % 128 == 100; }};
+  for (const std::vector<float>* values : {&bells, &peaks}) {
+    const Logits logits = Logits::of(*values, 151936, Dtype::f32);
+    CHECK(judge(logits, {}, drawn(logits, {}, 50000)).passed == 1);
+    for (std::size_t i = 0; i < losses.size(); ++i) {
+      const auto report = judge(logits, {}, drawn_without(logits, {}, 50000, losses[i]));
+      CAPTURE(values == &peaks, i, report.p_value);
+      CHECK((report.passed == 0 && report.violations == 0));
+    }
+  }
+}
+
+TEST_CASE("a lost id or lane shows in many rows with one draw each, behind a cut too") {
+  Random random(3);
+  std::vector<float> values(std::size_t{20000} * 200);
+  std::ranges::generate(values, [&] { return random.bell(); });
+  const Logits logits = Logits::of(values, 200, Dtype::f32);
+  const Ask ask{.top_p = 0.9F};
+  Ids tokens = drawn(logits, ask, 1);
+  CHECK(judge(logits, ask, tokens).passed == 1);
+  // A second draw takes the place of each lost one, so every token is admissible.
+  const Ids spare = drawn(logits, {.top_p = 0.9F, .seed = 9}, 1);
+  for (std::size_t row = 0; row < tokens.size(); ++row) {
+    if (tokens[row] == 199) tokens[row] = spare[row];
+  }
+  const auto report = judge(logits, ask, tokens);
+  CHECK((report.passed == 0 && report.violations == 0));
+}
+
+TEST_CASE("right samplers have no smaller p-values on long and unlike rows than chance allows") {
+  Random random(4);
+  std::mt19937_64 engine(4);
+  int below_a_tenth = 0;
+  for (int run = 0; run < 300; ++run) {
+    const auto rows = random.one_of<std::size_t>({1, 4, 100});
+    const std::size_t vocab = 2 + random.below(3000 / rows + 100);
+    std::vector<float> values;
+    Ids tokens;
+    for (std::size_t row = 0; row < rows; ++row) {
+      const float spread = random.one_of({0.0F, 1.0F, 4.0F});
+      std::vector<double> weights;
+      while (weights.size() < vocab)
+        weights.push_back(std::exp(double{values.emplace_back(spread * random.bell())}));
+      std::discrete_distribution<std::int32_t> right(weights.begin(), weights.end());
+      for (std::size_t draw = 0; draw < 10000 / rows / rows; ++draw)
+        tokens.push_back(right(engine));
+    }
+    const auto report =
+        judge(Logits::of(values, static_cast<std::int64_t>(vocab), Dtype::f32), {}, tokens);
+    REQUIRE(report.passed == 1);
+    below_a_tenth += report.p_value < 0.1 ? 1 : 0;
+  }
+  CHECK(below_a_tenth < 30);
+}
+
+// With a pass over the row for each draw, this would take a quarter of an hour.
+TEST_CASE("the audit checks the logprobs of a million draws from one long row") {
+  CHECK(Child([] {
+          Random random(5);
+          const Logits logits = peaked_rows(1, 1 << 20, Dtype::f32, random);
+          sampling_rt::Spec spec = spec_of(logits);
+          spec.logprobs = SAMPLING_RT_LOGPROBS_RAW;
+          Ids tokens(1'000'000);
+          Ids ranks(tokens.size());
+          SampleArgs args = args_of({.temperature = 9, .draws = std::ssize(tokens)});
+          args.logits = logits.data.data();
+          args.batch = 1;
+          args.tokens = tokens.data();
+          args.rank = ranks.data();
+          return runtime().kernel(spec, SAMPLING_RT_DEVICE_CPU).audit(args).logprobs ==
+                 SAMPLING_RT_CHECK_PASSED;
+        }).wait() == 0);
 }
 
 }  // namespace

@@ -10,6 +10,7 @@
 #include "cache/digest.hpp"
 #include "common/text.hpp"
 #include "tests/support/rows.hpp"
+#include "tests/support/specs.hpp"
 
 namespace srt::test {
 namespace {
@@ -179,7 +180,7 @@ TEST_CASE("the same values give the same tokens in every dtype and rounding mode
 }
 
 // Deterministic tokens are released behaviour. A change to these values breaks users.
-ON_EVERY_ROUTE(golden, "deterministic tokens are the golden ones") {
+ON_CPU_AND_GPU(golden, "deterministic tokens are the golden ones") {
   const Logits recorded = Logits::read(kRecording);
   CHECK(
       sample(route, recorded, args_of({.temperature = 0.8F, .top_k = 50, .top_p = 0.9F, .seed = 1}))

@@ -1,5 +1,6 @@
 // Read-only layers, no-compile mode, the size cap, and trust.
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include <map>
 
@@ -134,6 +135,31 @@ TEST_CASE("a writable layer that anyone can write to is refused unless that is a
     CHECK(site.modules().get(spec_with(10), {90}).origin == jit::Origin::disk);
     ::chmod(folder.c_str(), 0700);
   }
+}
+
+TEST_CASE("a writable layer that another user owns is refused, unless our group shares it") {
+  if (::geteuid() != 0) skip("only root can give a folder away");
+  constexpr uid_t kStranger = 54321;
+  Site site;
+  site.modules().get(spec_with(10), {90});
+  const auto is_reused = [&] {
+    return site.modules().get(spec_with(10), {90}).origin == jit::Origin::disk;
+  };
+  std::filesystem::path folder = site.entries()[0];
+  for (int level = 0; level < 3; ++level) {
+    folder = folder.parent_path();
+    REQUIRE(::chown(folder.c_str(), kStranger, kStranger) == 0);
+    ::chmod(folder.c_str(), level == 2 ? 0775 : 0755);
+    CHECK_REFUSES(is_reused(),
+                  "another user (54321) owns the cache folder \"" + folder.string() + '"');
+  }
+  site.settings.allow_world_writable = true;
+  CHECK(is_reused());
+  site.settings.allow_world_writable = false;
+  REQUIRE(::chown(folder.c_str(), kStranger, ::getegid()) == 0);
+  CHECK(is_reused());
+  ::chmod(folder.c_str(), 0755);
+  CHECK_REFUSES(is_reused(), "another user");
 }
 
 TEST_CASE("no link out of the cache is followed") {

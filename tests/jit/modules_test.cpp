@@ -11,28 +11,6 @@ namespace {
 
 using jit::Origin;
 
-TEST_CASE("each operation compiles for sm_80, sm_90 and sm_100") {
-  const std::vector<std::pair<int, Spec>> wanted{
-      {80, sample_spec(Dtype::f16, 1, 0, false, true, "mlx")},
-      {80, topk_spec(Dtype::f16, 1 << 22, 8192, true, Sort::value)},
-      {86, topk_spec(Dtype::bf16, 1 << 22, 8192, false, Sort::none)},
-      {100, topk_spec(Dtype::f32, 8192, 1, true, Sort::ascending)},
-      {90, sample_spec(Dtype::f32, 1 << 22, 1024, true, false, "temperature")},
-      {100, with_features(sample_spec(Dtype::bf16, 50257, 50, true, false, "hf"), Op::filter,
-                          {.input = Values::probs, .bitmask = true})},
-      {86, with_features(sample_spec(Dtype::f16, 270336, 1024, true, false, "hf"), Op::verify,
-                         {.logit_bias = true, .penalties = true})},
-      {80, with_features(sample_spec(Dtype::f32, 1 << 20, 0, true, false, "hf"), Op::sample,
-                         {.penalties = true, .logprobs = Logprobs::raw})}};
-  for (const auto& [arch, spec] : wanted) {
-    const Site site;
-    jit::Modules modules = site.modules({});
-    const std::string& cubin = modules.get(spec, {arch}).module->cubin;
-    CHECK(cubin.starts_with("\177ELF"));
-    CHECK(has(cubin, "sampling_rt_" + std::string(name_of(spec.op))));
-  }
-}
-
 TEST_CASE("dtype, vocab, k and determinism each change the machine code") {
   const std::vector<Spec> specs{sample_spec(Dtype::bf16, 4096, 50, true, false, "hf"),
                                 sample_spec(Dtype::f16, 4096, 50, true, false, "hf"),

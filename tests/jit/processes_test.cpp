@@ -57,6 +57,21 @@ TEST_CASE("a builder that is killed while it holds the lock delays nobody") {
   CHECK(site.store().files().size() == 1);
 }
 
+TEST_CASE("pruning and clearing leave a lock that is held, and sweep it once its holder is dead") {
+  const Site site;
+  Child holder = lock_holder(site);
+  const auto leftovers = [&](const char* command) {
+    return Json::parse(
+        cli({"cache", command, "--json", "--cache-dir", site.folder / "cache"}).out)["leftovers"];
+  };
+  CHECK((leftovers("prune") == 0 && leftovers("clear") == 0));
+  CHECK_FALSE(site.store().lock(address_in(site), 50ms));
+  holder.kill();
+  holder.wait();
+  CHECK(leftovers("prune") == 1);
+  CHECK(site.store().files().empty());
+}
+
 TEST_CASE("a builder that is killed mid-write leaves no entry, and its leftovers are swept") {
   const Site site;
   CHECK(Child([&] {
@@ -209,6 +224,26 @@ TEST_CASE("eight processes get the right bytes through kills, damage and pruning
   CHECK(has(log, R"("from":"disk")"));
   CHECK_FALSE(has(log, R"("event":"warning")"));
   CHECK_FALSE(has(log, R"("event":"failed")"));
+}
+
+// Run by the next test, in a process that has compiled nothing.
+TEST_CASE("install a handler and then compile", "[.]") {
+  struct sigaction action{};
+  action.sa_sigaction = [](int, siginfo_t*, void*) {};
+  action.sa_flags = SA_SIGINFO;
+  for (const int number : {SIGINT, SIGTERM, SIGXFSZ}) ::sigaction(number, &action, nullptr);
+  const Site site;
+  site.modules().get(spec_with(10), {90});
+  for (const int number : {SIGINT, SIGTERM, SIGXFSZ}) {
+    struct sigaction now{};
+    ::sigaction(number, nullptr, &now);
+    CHECK((now.sa_flags & (SA_SIGINFO | SA_RESTART)) == SA_SIGINFO);
+  }
+}
+
+TEST_CASE("a compile leaves the flags of the process's signal handlers as they were") {
+  const tools::Finished run = tools::run({"/proc/self/exe", "install a handler and then compile"});
+  CHECK_HAS(run.out + run.err, "All tests passed (3 assertions");
 }
 
 // Run by the next test, in a process that has not started CUDA.

@@ -1,8 +1,8 @@
 // The arithmetic that the kernel and the CPU share.
 #include <cmath>
 
+#include "core/cut.hpp"
 #include "cpu/row.hpp"
-#include "shared/cut.hpp"
 #include "tests/support/rows.hpp"
 
 namespace srt::test {
@@ -56,10 +56,10 @@ TEST_CASE("keys order by value and then by index") {
 }
 
 TEST_CASE("a share of a mass is rounded up and is never nothing") {
-  CHECK(share_of(8, 0.5F) == 4);
-  CHECK(share_of(9, 0.5F) == 5);
-  CHECK(share_of(1ULL << 62, 1e-40F) == 1);
-  CHECK(share_of(1ULL << 62, 1 - 0x1p-24F) == (1ULL << 62) - (1ULL << 38));
+  CHECK(fraction_of(8, 0.5F) == 4);
+  CHECK(fraction_of(9, 0.5F) == 5);
+  CHECK(fraction_of(1ULL << 62, 1e-40F) == 1);
+  CHECK(fraction_of(1ULL << 62, 1 - 0x1p-24F) == (1ULL << 62) - (1ULL << 38));
 }
 
 TEST_CASE("every f16 converts to the value that its fields spell") {
@@ -69,7 +69,7 @@ TEST_CASE("every f16 converts to the value that its fields spell") {
     const float size = exponent == 31  ? (fraction == 0 ? kInf : kNan)
                        : exponent == 0 ? std::ldexp(fraction, -24)
                                        : std::ldexp(1024 + fraction, exponent - 25);
-    const float value = cpu::f16_to_f32(static_cast<u16>(bits));
+    const float value = f16_to_f32(static_cast<u16>(bits));
     REQUIRE((std::isnan(size) ? std::isnan(value) : value == (bits >> 15 != 0 ? -size : size)));
   }
 }

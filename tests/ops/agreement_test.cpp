@@ -1,72 +1,13 @@
 // The GPU against the CPU, and against float64.
-#include <mutex>
-
-#include "common/parallel.hpp"
-#include "tests/support/rows.hpp"
+#include "tests/support/agreement.hpp"
 
 namespace srt::test {
 namespace {
 
-struct Trial {
-  std::size_t vocab;
-  std::size_t rows;
-  std::size_t variant;  ///< Picks the dtype, the chain, the tie rule and the k bucket.
-  std::uint64_t seed;
-  std::int64_t draws = 1;
-  bool in_runs = false;  ///< Rows with runs and a large k, in place of every kind of both.
-};
-
-/// Runs the trials on many threads at once, and describes the rows where a route is not the CPU.
-std::vector<std::string> disagreements(const std::vector<Trial>& trials,
-                                       std::size_t threads = hardware_threads()) {
-  const std::vector<Route> routes = gpu_routes();
-  std::mutex mutex;
-  std::vector<std::string> found;
-  const auto run = [&](std::size_t i) {
-    const Trial& trial = trials[i];
-    Random random(trial.seed);
-    const Dtype dtype = kDtypes[trial.variant % 3];
-    const Logits logits = trial.in_runs ? rows_with_runs(trial.rows, trial.vocab, dtype, random)
-                                        : varied_rows(trial.rows, trial.vocab, dtype, random,
-                                                      trial.seed * trial.rows);
-    VariedParameters parameters(trial.rows, trial.vocab, random);
-    if (trial.in_runs) {
-      for (std::int32_t& k : parameters.top_ks)
-        k = random.one_of({100, 200, 600, 1024, 1024, 1536, 3000});
-    }
-    sampling_rt::Spec spec = spec_of(logits, kPresets[trial.variant % 5], trial.variant % 4 == 3);
-    spec.k = std::array{64, 1024, 0}[trial.variant / 3 % 3];
-    SampleArgs args = parameters.args();
-    args.draws = trial.draws;
-    const Drawn expected = sample(kCpu, logits, spec, args);
-    for (const Route route : routes) {
-      const Drawn drawn = sample(route, logits, spec, args);
-      const std::lock_guard lock(mutex);
-      for (std::size_t at = 0; at < drawn.tokens.size() && found.size() < 20; ++at) {
-        const std::size_t row = at / static_cast<std::size_t>(trial.draws);
-        if (drawn.tokens[at] == expected.tokens[at] && drawn.status[row] == expected.status[row])
-          continue;
-        found.push_back((Catch::ReusableStringStream()
-                         << spec.to_json() << " seed " << trial.seed << " row " << row << " kind "
-                         << (trial.seed * trial.rows + row) % kRowKinds << " blocks "
-                         << route.blocks_per_row << " T " << parameters.temperatures[row] << " k "
-                         << parameters.top_ks[row] << " p " << parameters.top_ps[row] << " min_p "
-                         << parameters.min_ps[row] << ": " << drawn.tokens[at] << ", not "
-                         << expected.tokens[at] << "\n")
-                            .str());
-      }
-    }
-  };
-  parallel_for(trials.size(), run, threads);
-  return found;
-}
-
-const std::vector<std::string> kNone;
-
 TEST_CASE("gpu: every route gives the CPU's token on 108000 rows", "[gpu]") {
   std::vector<Trial> trials;
   for (std::size_t i = 0; i < 60; ++i) trials.push_back({9001, 1800, i % 15, i});
-  CHECK(disagreements(trials) == kNone);
+  CHECK(disagreements(gpu_routes(), trials) == kNone);
 }
 
 TEST_CASE("gpu: every route gives the CPU's token at vocabularies from 1 to 2^22", "[gpu]") {
@@ -78,7 +19,7 @@ TEST_CASE("gpu: every route gives the CPU's token at vocabularies from 1 to 2^22
       trials.push_back({vocab, vocab > 1000000 ? 8U : 150U, variant++, seed, 4});
     }
   }
-  CHECK(disagreements(trials) == kNone);
+  CHECK(disagreements(gpu_routes(), trials) == kNone);
 }
 
 // The first list overflows. The second may be short, long, too short for the cut, or overflow too.
@@ -88,15 +29,30 @@ TEST_CASE("gpu: every route gives the CPU's token where the large values are nei
     trials.push_back({20011, 1000, variant, variant, 4, true});
     trials.push_back({151936, 150, variant, variant, 4, true});
   }
-  CHECK(disagreements(trials) == kNone);
+  CHECK(disagreements(gpu_routes(), trials) == kNone);
+}
+
+ON_EVERY_ROUTE(second_gather, "a second gather keeps nothing of the first") {
+  CHECK(agrees_after_second_gather(route));
 }
 
 // Small enough to run under compute-sanitizer, and large enough to take every path.
 TEST_CASE("gpu: every route gives the CPU's token on a few rows of each kind", "[gpu][sanitize]") {
-  CHECK(disagreements({{20011, 4 * kRowKinds, 0, 1},
+  CHECK(disagreements(gpu_routes(),
+                      {{20011, 4 * kRowKinds, 0, 1},
                        {32768, 2 * kRowKinds, 23, 2},
                        {20011, 24, 12, 3, 1, true}},
                       kSanitizedThreads) == kNone);
+}
+
+// Between them, these take every ranking, dtype and k bucket, and a second gather.
+TEST_CASE("emulated: every route gives the CPU's token on rows of every kind", "[emulated]") {
+  CHECK(disagreements(emulated_routes({2, 8}),
+                      {{20011, 12 * kRowKinds, 0, 1},
+                       {32768, 8 * kRowKinds, 23, 2},
+                       {20011, 4 * kRowKinds, 4, 3},
+                       {20011, 60, 4, 4, 1, true}},
+                      1) == kNone);
 }
 
 void check_audits(Route route, bool deterministic, std::int64_t draws) {
@@ -108,14 +64,10 @@ void check_audits(Route route, bool deterministic, std::int64_t draws) {
     const Logits logits = Logits::of(recorded, 49152, kDtypes[i % 3]);
     sampling_rt::Spec spec = spec_of(logits, kPresets[i % 5]);
     spec.deterministic = deterministic ? 1 : 0;
-    Ids tokens(static_cast<std::size_t>(logits.rows * draws));
     SampleArgs args = args_of(asks[i / 15]);
-    args.logits = logits.data.data();
-    args.batch = logits.rows;
     args.draws = draws;
     args.seed = i;
-    args.tokens = tokens.data();
-    reports[i] = runtime().kernel(spec, route.device).audit(args);
+    reports[i] = audit_of_draws(route, logits, spec, args);
   });
   for (std::size_t i = 0; i < reports.size(); ++i) {
     CAPTURE(i, reports[i].violations, reports[i].p_value);
@@ -142,22 +94,17 @@ TEST_CASE("gpu: the audit passes on 1800000 draws without determinism", "[gpu]")
   check_audits(kGpu, false, 5000);
 }
 
-ON_EVERY_ROUTE(audit_varied, "the audit passes on rows and parameters of every kind") {
+ON_CPU_AND_GPU(audit_varied, "the audit passes on rows and parameters of every kind") {
   for (const bool deterministic : {true, false}) {
     Random random(deterministic ? 5 : 6);
     const Logits logits = varied_rows(8 * kRowKinds, 9001, Dtype::f32, random);
     const VariedParameters parameters(8 * kRowKinds, 9001, random);
     sampling_rt::Spec spec = spec_of(logits);
     spec.deterministic = deterministic ? 1 : 0;
-    Ids tokens(8 * kRowKinds * 200);
     SampleArgs args = parameters.args();
     args.seeds = {};
-    args.logits = logits.data.data();
-    args.batch = logits.rows;
     args.draws = 200;
-    args.tokens = tokens.data();
-    args.blocks_per_row = route.blocks_per_row;
-    const sampling_rt::AuditReport report = runtime().kernel(spec, route.device).audit(args);
+    const sampling_rt::AuditReport report = audit_of_draws(route, logits, spec, args);
     CAPTURE(deterministic, report.violations, report.p_value, report.replay,
             report.per_row_parameters);
     CHECK(report.passed == 1);

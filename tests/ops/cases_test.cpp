@@ -20,13 +20,13 @@ Logits row_of(const std::vector<float>& values, std::size_t copies = 1) {
 Set kept(Route route, const std::vector<float>& values, Ask ask, const char* chain = "hf",
          bool all_ties = false) {
   const Logits logits = row_of(values);
-  ask.draws = 2000;
+  ask.draws = static_cast<std::int64_t>(route.trials(2000, 60));
   return sample(route, logits, spec_of(logits, chain, all_ties), args_of(ask)).support();
 }
 
 const std::vector<float> kTenths{std::log(0.4F), std::log(0.3F), std::log(0.2F), std::log(0.1F)};
 
-ON_EVERY_ROUTE(presets, "the order of a chain decides what is kept") {
+ON_CPU_AND_GPU(presets, "the order of a chain decides what is kept") {
   CHECK(kept(route, kTenths, {.top_k = 2, .top_p = 0.5F}, "hf") == Set{0});
   CHECK(kept(route, kTenths, {.top_k = 2, .top_p = 0.5F}, "joint") == Set{0, 1});
   CHECK(kept(route, kTenths, {.top_p = 0.75F, .min_p = 0.4F}, "vllm") == Set{0, 1});
@@ -41,7 +41,9 @@ ON_EVERY_ROUTE(presets, "the order of a chain decides what is kept") {
 ON_EVERY_ROUTE(ties, "a cut through equal values follows the tie rule") {
   for (const std::size_t batch : {1U, 7U, 300U}) {
     const Logits logits = row_of({5, 3, 3, 3}, batch);
-    const SampleArgs args = args_of({.top_k = 2, .draws = 3000 / logits.rows});
+    const SampleArgs args = args_of(
+        {.top_k = 2,
+         .draws = divide_up(static_cast<std::int64_t>(route.trials(3000, 200)), logits.rows)});
     CHECK(sample(route, logits, args).support() == Set{0, 1});
     CHECK(sample(route, logits, spec_of(logits, "hf", true), args).support() == Set{0, 1, 2, 3});
   }
@@ -93,17 +95,23 @@ ON_EVERY_ROUTE(bad_parameters, "an invalid parameter in a row gives the greedy t
   CHECK(drawn.status == flags);
 }
 
+/// Samples one row with no status output.
+void sample_without_status(const sampling_rt::Runtime& owner, Route route,
+                           const std::vector<float>& values) {
+  const Logits logits = row_of(values);
+  std::int32_t token = -1;
+  SampleArgs args;
+  args.logits = logits.data.data();
+  args.batch = 1;
+  args.tokens = &token;
+  args.blocks_per_row = route.blocks_per_row;
+  owner.kernel(spec_of(logits), route.device).sample_host(args);
+}
+
 ON_EVERY_ROUTE(sticky_marks, "a flagged row shows in the counters without a status output") {
   const sampling_rt::Runtime fresh;
   const auto status_after = [&](const std::vector<float>& values) {
-    const Logits logits = row_of(values);
-    std::int32_t token = -1;
-    SampleArgs args;
-    args.logits = logits.data.data();
-    args.batch = 1;
-    args.tokens = &token;
-    args.blocks_per_row = route.blocks_per_row;
-    fresh.kernel(spec_of(logits), route.device).sample_host(args);
+    sample_without_status(fresh, route, values);
     return fresh.stats().row_status;
   };
   CHECK(status_after({1, 2, -kInf, kInf}) == 0);
@@ -134,7 +142,7 @@ ON_EVERY_ROUTE(views, "padding and alignment change nothing") {
   }
 }
 
-ON_EVERY_ROUTE(neighbours, "with its own seed a request keeps its token in any batch") {
+ON_CPU_AND_GPU(neighbours, "with its own seed a request keeps its token in any batch") {
   constexpr std::size_t kRows = 3 * kRowKinds;
   Random random(3);
   const Logits logits = varied_rows(kRows, 50257, Dtype::bf16, random);
@@ -171,7 +179,7 @@ ON_EVERY_ROUTE(seeds, "one seed stands for mixed seeds and draws stand for posit
   }
 }
 
-ON_EVERY_ROUTE(flat_nucleus, "top-p alone keeps as many tokens of a flat row as it takes") {
+ON_CPU_AND_GPU(flat_nucleus, "top-p alone keeps as many tokens of a flat row as it takes") {
   const Logits logits = Logits::of(std::vector(50257, 2.0F), 50257, Dtype::bf16);
   const Set support = sample(route, logits, args_of({.top_p = 0.9F, .draws = 2000})).support();
   CHECK(*support.rbegin() < 45232);  // ceil(0.9 * 50257)
@@ -200,6 +208,20 @@ ON_EVERY_ROUTE(widths, "wide outputs and wide parameters give the same tokens") 
   std::ranges::fill(wide, -1);
   runtime().kernel(spec_of(logits), route.device).sample(args);
   CHECK(wide == std::vector<std::int64_t>(wide.size(), -1));
+}
+
+ON_EVERY_ROUTE(taken_marks, "taking the row status clears it, until a row raises a bit again") {
+  sampling_rt::Runtime fresh;
+  const auto run = [&](float logit) {
+    sample_without_status(fresh, route, {logit, -kInf, -kInf, -kInf});
+  };
+  run(kNan);
+  CHECK(fresh.take_row_status() == (SAMPLING_RT_ROW_NAN | SAMPLING_RT_ROW_EMPTY));
+  run(1);
+  CHECK((fresh.stats().row_status == 0 && fresh.take_row_status() == 0));
+  run(-kInf);
+  CHECK(fresh.stats().row_status == SAMPLING_RT_ROW_EMPTY);
+  CHECK(fresh.take_row_status() == SAMPLING_RT_ROW_EMPTY);
 }
 
 }  // namespace

@@ -2,8 +2,9 @@
 #include <algorithm>
 
 #include "common/parallel.hpp"
-#include "ops/sample.hpp"
+#include "ops/plan.hpp"
 #include "tests/support/rows.hpp"
+#include "tests/support/specs.hpp"
 #include "tools/common/gpu.hpp"
 
 namespace srt::test {
@@ -170,6 +171,41 @@ TEST_CASE("gpu: one runtime serves two contexts from one module", "[gpu]") {
   CHECK(fresh.stats().reused_from_memory == 2);
 }
 
+#if CUDA_VERSION >= 12040
+TEST_CASE("gpu: a green context is planned for its own multiprocessors, and samples", "[gpu]") {
+  const driver::Context& primary = require_gpu();
+  const CUdevice device = primary.device().handle;
+  CHECK(primary.multiprocessors() == primary.device().multiprocessors);
+  CUdevResource whole{};
+  CUdevResource part{};
+  unsigned parts = 1;
+  CUdevResourceDesc description = nullptr;
+  CUgreenCtx green = nullptr;
+  CUcontext context = nullptr;
+  SRT_CUDA(cuDeviceGetDevResource, device, &whole, CU_DEV_RESOURCE_TYPE_SM);
+  SRT_CUDA(cuDevSmResourceSplitByCount, &part, &parts, &whole, nullptr, 0, 16);
+  SRT_CUDA(cuDevResourceGenerateDesc, &description, &part, 1);
+  SRT_CUDA(cuGreenCtxCreate, &green, description, device, CU_GREEN_CTX_DEFAULT_STREAM);
+  const driver::Owned<CUgreenCtx> owner(green, SRT_CUDA_FUNCTION(cuGreenCtxDestroy));
+  SRT_CUDA(cuCtxFromGreenCtx, &context, green);
+  SRT_CUDA(cuCtxSetCurrent, context);
+  CHECK(driver::Context::current().multiprocessors() == static_cast<int>(part.sm.smCount));
+  CHECK(driver::Context::current().id() != primary.id());
+
+  const sampling_rt::Runtime fresh;
+  const Batch batch;
+  const DeviceMemory tokens = on_device(Ids(Batch::kRows, -1));
+  SampleArgs args = batch.args(tokens.get<std::int32_t>());
+  for (const std::size_t rows : {std::size_t{1}, Batch::kRows}) {
+    args.batch = static_cast<std::int64_t>(rows);
+    fresh.kernel(spec_of(batch.logits)).sample(args);
+    Ids expected = batch.expected();
+    expected.resize(rows);
+    CHECK(from_device(tokens, rows) == expected);
+  }
+}
+#endif
+
 TEST_CASE("gpu: a device or a route that is not there is refused", "[gpu]") {
   require_gpu();
   const sampling_rt::Spec spec(SAMPLING_RT_F32, 4, 1);
@@ -190,12 +226,12 @@ TEST_CASE("a launch plan is a power of two that the GPU allows and that shrinks 
     for (const ops::Capacity capacity : {ops::Capacity{108, 1}, {132, 8}, {20, 8}}) {
       u32 previous = capacity.largest_cluster;
       for (u32 outputs = 1; outputs < 2000; ++outputs) {
-        const u32 blocks = ops::plan_blocks_per_row(spec, outputs, capacity);
+        const u32 blocks = ops::plan_blocks_per_row(spec, {}, outputs, capacity);
         REQUIRE((std::has_single_bit(blocks) && blocks <= previous));
         previous = blocks;
       }
       CHECK(previous == 1);
-      CHECK((ops::plan_blocks_per_row(spec, 1, capacity) > 1) ==
+      CHECK((ops::plan_blocks_per_row(spec, {}, 1, capacity) > 1) ==
             (vocab > 4096 && capacity.largest_cluster > 1));
     }
   }

@@ -3,80 +3,10 @@
 #include <cmath>
 
 #include "common/parallel.hpp"
-#include "tests/support/requests.hpp"
+#include "tests/support/request_batch.hpp"
 
 namespace srt::test {
 namespace {
-
-enum : unsigned { kMask = 1, kBias = 2, kPenalties = 4, kAll = 7, kProbs = 8 };
-
-struct Combination {
-  Dtype dtype;
-  std::size_t vocab;
-  unsigned features;
-  sampling_rt_logprobs logprobs;
-  std::size_t history;
-  std::size_t rows = 6 * kRowKinds;
-  const char* chain = "hf";
-  bool all_ties = false;
-};
-
-/// The longest histories have more distinct tokens than the kernel's table, and the largest
-/// vocabularies more tokens than its window.
-std::vector<Combination> combinations() {
-  constexpr auto kRaw = SAMPLING_RT_LOGPROBS_RAW;
-  constexpr auto kProcessed = SAMPLING_RT_LOGPROBS_PROCESSED;
-  return {{Dtype::f32, 9001, kAll, kProcessed, 300},
-          {Dtype::bf16, 32000, kAll, kRaw, 20000, 3 * kRowKinds, "vllm"},
-          {Dtype::f32, 20011, kProbs | kMask, kProcessed, 0, 6 * kRowKinds, "joint", true},
-          {Dtype::bf16, 9000, kProbs, kRaw, 0, 6 * kRowKinds, "llamacpp"},
-          {Dtype::f16, 111, kBias, kRaw, 40},
-          {Dtype::f16, 50257, kPenalties, kProcessed, 30000, 2 * kRowKinds, "mlx", true},
-          {Dtype::bf16, 4096, kMask, SAMPLING_RT_LOGPROBS_NONE, 0},
-          {Dtype::f32, 151936, kAll, SAMPLING_RT_LOGPROBS_NONE, 131072, kRowKinds},
-          {Dtype::bf16, 262208, kAll, kRaw, 2048, kRowKinds},
-          {Dtype::bf16, 1 << 20, kAll, kProcessed, 5000, 5}};
-}
-
-struct RequestBatch {
-  RequestBatch(const Combination& wanted, std::uint64_t seed)
-      : random(seed),
-        logits((wanted.features & kProbs) != 0
-                   ? varied_probabilities(wanted.rows, wanted.vocab, wanted.dtype, random)
-                   : varied_rows(wanted.rows, wanted.vocab, wanted.dtype, random)),
-        parameters(wanted.rows, wanted.vocab, random),
-        requests(wanted.rows, wanted.vocab, wanted.history, random),
-        spec(spec_of(logits, wanted.chain, wanted.all_ties)),
-        args(parameters.args()) {
-    spec.bitmask = (wanted.features & kMask) != 0 ? 1 : 0;
-    spec.logit_bias = (wanted.features & kBias) != 0 ? 1 : 0;
-    spec.penalties = (wanted.features & kPenalties) != 0 ? 1 : 0;
-    spec.input = (wanted.features & kProbs) != 0 ? SAMPLING_RT_PROBS : SAMPLING_RT_LOGITS;
-    requests.fill(spec, args);
-    with_logprobs = spec;
-    with_logprobs.logprobs = wanted.logprobs;
-  }
-
-  [[nodiscard]] Served served(Route route, std::int32_t top_count) const {
-    SampleArgs own = args;
-    own.top_count = with_logprobs.logprobs == SAMPLING_RT_LOGPROBS_NONE ? 0 : top_count;
-    return serve(route, logits, with_logprobs, own);
-  }
-
-  [[nodiscard]] Filtered filtered(Route route, bool to_logits) const {
-    sampling_rt::Spec own = spec;
-    own.output = to_logits ? SAMPLING_RT_LOGITS : SAMPLING_RT_PROBS;
-    return filter(route, logits, own, args, to_logits ? logits.dtype : Dtype::f32);
-  }
-
-  Random random;
-  Logits logits;
-  VariedParameters parameters;
-  VariedRequests requests;
-  sampling_rt::Spec spec;
-  sampling_rt::Spec with_logprobs;
-  SampleArgs args;
-};
 
 /// The combinations, by their index, for which holds(combination, index) is false.
 template <class Holds>
@@ -218,6 +148,18 @@ TEST_CASE("gpu: every route gives the CPU's tokens, logprobs and filtered rows",
   }
 }
 
+TEST_CASE("emulated: every route gives the CPU's tokens, logprobs and filtered rows",
+          "[emulated]") {
+  const std::vector<Route> routes = emulated_routes({4});
+  std::vector<Combination> some = first_combinations(3);
+  for (Combination& wanted : some) wanted.rows = 3 * kRowKinds;
+  CHECK(
+      failing(
+          some,
+          [&](const Combination& wanted, std::size_t i) { return routes_agree(routes, wanted, i); },
+          1) == kNoFailures);
+}
+
 TEST_CASE("gpu: a few requests of each kind, for memcheck", "[gpu][memcheck]") {
   const std::vector<Route> routes = gpu_routes();
   std::vector<Combination> some = first_combinations(2);
@@ -233,7 +175,6 @@ TEST_CASE("gpu: a few short requests, for the sanitizer", "[gpu][sanitize]") {
       {Dtype::f32, 9001, kAll, SAMPLING_RT_LOGPROBS_PROCESSED, 300, 4},
       {Dtype::bf16, 9001, kAll, SAMPLING_RT_LOGPROBS_RAW, 4200, 3}};
   const auto passes = [&](const Combination& wanted, std::size_t i) {
-    // With these seeds, one history has more distinct tokens than the kernel's table.
     return routes_agree({routes.front(), routes[routes.size() / 3]}, wanted, i + 1);
   };
   CHECK(failing(some, passes, kSanitizedThreads) == kNoFailures);

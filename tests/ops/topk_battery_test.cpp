@@ -57,13 +57,19 @@ TEST_CASE("gpu: topk equals a stable sort from the smallest sizes to the largest
   check_limits(gpu_routes());
 }
 
-ON_EVERY_ROUTE(last_ties, "with ties last, topk equals a stable sort of the reversed row") {
+ON_CPU_AND_GPU(last_ties, "with ties last, topk equals a stable sort of the reversed row") {
   check_every_kind_of_row({route},
                           {{Dtype::f16, 777, 301, SAMPLING_RT_SORT_VALUE},
                            {Dtype::bf16, 8190, 2048},
                            {Dtype::f32, 70001, 8192},
                            {Dtype::bf16, 40003, 500}},
                           true);
+}
+
+TEST_CASE("emulated: topk equals a stable sort on rows of every kind", "[emulated]") {
+  const std::vector<Route> routes = emulated_routes({2, 8});
+  check_every_kind_of_row(routes, {{Dtype::f32, 40001, 512}, {Dtype::f32, 8000, 512}});
+  check_every_kind_of_row(routes, {{Dtype::f16, 20011, 777, SAMPLING_RT_SORT_VALUE}}, true);
 }
 
 TEST_CASE("gpu: topk on a few rows of every kind, for the sanitizer", "[gpu][sanitize]") {

@@ -87,7 +87,7 @@ ON_EVERY_ROUTE(selects_from_hostile_rows,
 }
 
 ON_EVERY_ROUTE(recovers_from_wrong_guesses,
-               "topk is exact when its guessed floor is too high or too low") {
+               "topk is exact when its guessed threshold is too high or too low") {
   const Logits scores = misleading_rows();
   static const Selected expected = Ranked(scores).best(8192);
   CHECK_SELECTS(select(route, scores, topk_spec_of(scores, 8192)), expected);

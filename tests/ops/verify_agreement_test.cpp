@@ -2,102 +2,18 @@
 #include <algorithm>
 
 #include "common/parallel.hpp"
-#include "tests/support/speculation.hpp"
+#include "tests/support/drafted.hpp"
 
 namespace srt::test {
 namespace {
 
-struct Speculation {
-  sampling_rt_rule rule;
-  Dtype dtype;
-  std::size_t vocab;
-  std::size_t nodes;
-  std::size_t requests;
-  std::size_t history;  ///< 0 for no mask, bias or penalties.
-  bool tree = false;
-  bool draft_logits = false;
-  bool probs = false;
-};
-
-std::vector<Speculation> speculations() {
-  constexpr auto kRejection = SAMPLING_RT_RULE_REJECTION;
-  return {{kRejection, Dtype::bf16, 9001, 4, 100, 200},
-          {SAMPLING_RT_RULE_TARGET_ONLY, Dtype::f16, 20011, 7, 20, 12000, true},
-          {kRejection, Dtype::f32, 32000, 3, 30, 100, false, true},
-          {kRejection, Dtype::f32, 20000, 5, 30, 0, false, false, true},
-          {SAMPLING_RT_RULE_MATCH, Dtype::f32, 1111, 64, 10, 50, true},
-          {SAMPLING_RT_RULE_MATCH, Dtype::bf16, 4096, 17, 20, 50},
-          {kRejection, Dtype::bf16, 151936, 5, 9, 0}};
-}
-
-/// Drafts are drawn from the target's own rows at another temperature, so that many are accepted.
-struct Drafted {
-  Drafted(const Speculation& wanted, std::uint64_t seed)
-      : random(seed),
-        rows(wanted.requests * wanted.nodes),
-        logits(wanted.probs ? varied_probabilities(rows, wanted.vocab, wanted.dtype, random)
-                            : varied_rows(rows, wanted.vocab, wanted.dtype, random)),
-        parameters(wanted.requests, wanted.vocab, random),
-        requests(wanted.requests, wanted.vocab, wanted.history, random, wanted.nodes),
-        spec(verify_spec_of(logits, wanted.rule)),
-        target(parameters.args()) {
-    spec.bitmask = spec.logit_bias = spec.penalties = wanted.history != 0 ? 1 : 0;
-    spec.input = wanted.probs ? SAMPLING_RT_PROBS : SAMPLING_RT_LOGITS;
-    requests.fill(spec, target);
-
-    sampling_rt::Spec drafter = spec_of(logits);
-    drafter.input = spec.input;
-    const Ask ask{.temperature = 0.6F, .top_k = 5000, .draws = 3};
-    const Ids drawn = sample(kCpu, logits, drafter, args_of(ask)).tokens;
-    for (std::size_t row = 0; row < rows; ++row) {
-      const std::size_t node = row % wanted.nodes;
-      const std::size_t parent = wanted.tree ? node / 2 - random.below(node / 2 + 1) / 2 : node - 1;
-      parents.push_back(node == 0 ? -1 : static_cast<int>(parent));
-      if (node == 0 && !wanted.tree) continue;
-      const int usual = node == 0 ? 0 : drawn[3 * (row - node + parent) + node % 3];
-      tokens.push_back(random.below(40) == 0 ? random.one_of({-1, -1, -3, 1 << 22}) : usual);
-    }
-    const auto nodes = static_cast<std::int32_t>(wanted.nodes);
-    args = drafts_of(tokens, nodes, wanted.requests);
-    if (wanted.tree) args.parents = sampling_rt::lists(parents.data(), nodes);
-    if (wanted.rule != SAMPLING_RT_RULE_REJECTION) return;
-    args.draft_request_stride = nodes * logits.vocab;
-    if (wanted.draft_logits) {
-      spec.draft = SAMPLING_RT_LOGITS;
-      args.draft_values = logits.data.data();
-      args.draft_temperature = ask.temperature;
-      args.draft_top_k = ask.top_k;
-    } else {
-      const Dtype dtype = wanted.history != 0 ? logits.dtype : Dtype::f32;
-      spec.draft_dtype = tools::public_dtype(dtype);
-      probs = filter(kCpu, logits, drafter, args_of({ask.temperature, ask.top_k}), dtype).rows;
-      args.draft_values = probs.data.data();
-      args.draft_normalized = dtype == Dtype::f32 && seed % 2 == 0 ? 1 : 0;
-    }
-  }
-
-  [[nodiscard]] Verified verified(Route route) const {
-    return verify(route, logits, spec, target, args);
-  }
-
-  Random random;
-  std::size_t rows;
-  Logits logits;
-  VariedParameters parameters;
-  VariedRequests requests;
-  sampling_rt::Spec spec;
-  SampleArgs target;
-  VerifyArgs args;
-  Ids tokens;
-  Ids parents;
-  Logits probs;
-};
-
 TEST_CASE("every rule passes the audit on rows and requests of every kind") {
+  const int version = GENERATE(1, 2);
   std::uint64_t seed = 0;
   for (const Speculation& wanted : speculations()) {
-    CAPTURE(++seed);
-    const Drafted drafted(wanted, seed);
+    CAPTURE(version, ++seed);
+    Drafted drafted(wanted, seed);
+    drafted.target.draw_version = version;
     Verified verified = drafted.verified(kCpu);
     SampleArgs target = drafted.target;
     target.logits = drafted.logits.data.data();
@@ -113,6 +29,7 @@ TEST_CASE("every rule passes the audit on rows and requests of every kind") {
 TEST_CASE("match gives the tokens of sample, with accepted drafts counted as output") {
   const Speculation wanted{SAMPLING_RT_RULE_MATCH, Dtype::f32, 5, 6, 400, 6};
   Drafted drafted(wanted, 1);
+  drafted.target.draw_version = GENERATE(1, 2);
   VariedRequests& requests = drafted.requests;
   for (std::size_t request = 0; request < wanted.requests; ++request)
     std::fill_n(&requests.outputs[request * 6 + 1], 5, -1);
@@ -176,7 +93,7 @@ Logits staircase(bool together) {
   return Logits::of(values, kSteps, Dtype::f32);
 }
 
-ON_EVERY_ROUTE(check_drafts_at_the_cut, "a draft is accepted as far as top-p keeps it") {
+ON_CPU_AND_GPU(check_drafts_at_the_cut, "a draft is accepted as far as top-p keeps it") {
   // The first n tokens weigh 1 - exp(-0.04 n), so top-p 0.1, 0.5 and 0.9 keep 3, 18 and 58.
   for (const auto& [top_p, kept] : {std::pair{0.1F, 3}, {0.5F, 18}, {0.9F, 58}}) {
     for (const bool together : {false, true}) {
@@ -204,19 +121,46 @@ ON_EVERY_ROUTE(check_drafts_at_the_cut, "a draft is accepted as far as top-p kee
 void check_top_p_alone(const std::vector<Route>& routes, Drafted& drafted, float top_p) {
   drafted.target.top_ks = drafted.target.min_ps = drafted.target.top_ps = {};
   drafted.target.top_p = top_p;
-  const Verified expected = drafted.verified(kCpu);
-  for (const Route route : routes) CHECK((drafted.verified(route) == expected));
+  for (const int version : {1, 2}) {
+    drafted.target.draw_version = version;
+    const Verified expected = drafted.verified(kCpu);
+    for (const Route route : routes) CHECK((drafted.verified(route) == expected));
+  }
 }
 
 TEST_CASE("gpu: with top-p alone, every route verifies as the CPU does", "[gpu]") {
   std::uint64_t seed = 400;
   const std::vector<Route> routes = gpu_routes();
   for (const Speculation& wanted : speculations()) {
-    if (wanted.rule != SAMPLING_RT_RULE_REJECTION) continue;
     CAPTURE(++seed);
     Drafted drafted(wanted, seed);
     for (const float top_p : {0.3F, 0.95F, 0.9999F}) check_top_p_alone(routes, drafted, top_p);
+    if (wanted.rule != SAMPLING_RT_RULE_TARGET_ONLY) continue;
+    drafted.args.threshold_acc = 0.3F;
+    check_top_p_alone(routes, drafted, 0.6F);
   }
+}
+
+TEST_CASE("emulated: every route and schedule verifies as the CPU does", "[emulated]") {
+  const std::vector<Route> routes = emulated_routes({4});
+  std::vector<Speculation> some = speculations();
+  some.resize(3);
+  for (Speculation& wanted : some) wanted.requests /= 4;
+  CHECK(differing(routes, some, 0, 1) == kNoneDiffer);
+  Drafted drafted(some[0], 1);
+  check_top_p_alone({routes[0]}, drafted, 0.95F);
+  Drafted tree(some[1], 1);
+  check_top_p_alone({routes[1]}, tree, 0.6F);
+}
+
+ON_EVERY_ROUTE(first_step, "a request with no output yet verifies as one with only padding does") {
+  Speculation wanted = speculations()[0];
+  wanted.requests = route.trials(100, 25);
+  Drafted drafted(wanted, 3);
+  std::ranges::fill(drafted.requests.outputs, -1);
+  const Verified expected = drafted.verified(kCpu);
+  drafted.target.output_tokens = {};
+  CHECK((drafted.verified(route) == expected));
 }
 
 TEST_CASE("gpu: a few speculations of each kind, for memcheck", "[gpu][memcheck]") {

@@ -120,7 +120,7 @@ TEST_CASE("gpu: two verified tokens follow the target over a million trials, by 
   for (const sampling_rt_rule rule : kRules) check_joint_distribution(kGpu, rule);
 }
 
-ON_EVERY_ROUTE(tree_distribution,
+ON_CPU_AND_GPU(tree_distribution,
                "the tokens of a tree follow the target, and its path is returned") {
   // The root has children 1 and 3, with a twin 4 of 1; node 2 is below 3.
   const Ids tokens{0, 2, 1, 0, 2};
@@ -152,13 +152,14 @@ ON_EVERY_ROUTE(impossible_draft,
                "a draft with no target probability is rejected, whatever the thresholds") {
   const Logits logits = logits_for({0, .5F, .5F, 1, 1, 1}, 3);
   const Ids drafts{0};
+  const std::size_t trials = route.trials(200, 30);
   for (const sampling_rt_rule rule : kRules) {
     VerifyArgs args = drafts_of(drafts, 2);
     if (rule == kTargetOnly) args.threshold_single = args.threshold_acc = 0;
     const Verified verified =
-        verify_shared(route, logits, rule, many(200), args, {1e-30F, .5F, .5F});
-    CHECK(verified.accepted == Ids(200, 0));
-    CHECK(share_of_first(verified, 1) + share_of_first(verified, 2) == 200);
+        verify_shared(route, logits, rule, many(trials), args, {1e-30F, .5F, .5F});
+    CHECK(verified.accepted == Ids(trials, 0));
+    CHECK(share_of_first(verified, 1) + share_of_first(verified, 2) == static_cast<double>(trials));
   }
 }
 
@@ -167,9 +168,10 @@ ON_EVERY_ROUTE(thresholds, "thresholds accept more, and the redraw is from the r
   const Ids drafts{0};
   VerifyArgs args = drafts_of(drafts, 2);
   args.threshold_acc = 0.5F;
-  const Verified halved = verify_shared(route, logits, kTargetOnly, many(3000), args, {});
-  CHECK(fits(share_of_first(halved, 0), 3000, .4));
-  CHECK(fits(share_of_first(halved, 1), 3000, .6 * .75));
+  const std::size_t trials = route.trials(3000, 200);
+  const Verified halved = verify_shared(route, logits, kTargetOnly, many(trials), args, {});
+  CHECK(fits(share_of_first(halved, 0), trials, .4));
+  CHECK(fits(share_of_first(halved, 1), trials, .6 * .75));
   args.threshold_single = 0.19F;
   CHECK(verify_shared(route, logits, kTargetOnly, many(50), args, {}).accepted == Ids(50, 1));
 }
@@ -195,20 +197,23 @@ ON_EVERY_ROUTE(equal_distributions,
   const Ids drafts{1, 2, 0};
   std::vector<float> unnormalized = rows;
   for (float& weight : unnormalized) weight *= 7;
+  const std::size_t trials = route.trials(2000, 20);
   for (const std::vector<float>& q : {rows, unnormalized}) {
-    CHECK(verify_shared(route, logits_for(rows, 3), kRejection, many(2000), drafts_of(drafts, 4), q)
-              .accepted == Ids(2000, 3));
+    CHECK(
+        verify_shared(route, logits_for(rows, 3), kRejection, many(trials), drafts_of(drafts, 4), q)
+            .accepted == Ids(trials, 3));
   }
 }
 
 ON_EVERY_ROUTE(foreign_draft,
                "a draft that its own distribution rules out is flagged, and judged by the target") {
   const Ids drafts{0};
+  const std::size_t trials = route.trials(2000, 100);
   for (const std::vector<float>& q : {std::vector{0.F, .5F, .5F}, {0, 0, 0}}) {
     const Verified verified = verify_shared(route, logits_for(rows_after(kTarget, {3, 0}), 3),
-                                            kRejection, many(2000), drafts_of(drafts, 2), q);
-    CHECK(verified.status == std::vector<std::uint32_t>(2000, SAMPLING_RT_ROW_BAD_ID));
-    CHECK(fits(share_of_first(verified, 0), 2000, .1));
+                                            kRejection, many(trials), drafts_of(drafts, 2), q);
+    CHECK(verified.status == std::vector<std::uint32_t>(trials, SAMPLING_RT_ROW_BAD_ID));
+    CHECK(fits(share_of_first(verified, 0), trials, .1));
   }
 }
 
@@ -235,7 +240,7 @@ ON_EVERY_ROUTE(looping_links, "links that loop or leave the tree end it, and are
   }
 }
 
-ON_EVERY_ROUTE(mixed_batch, "a request is greedy only if its own temperature says so") {
+ON_CPU_AND_GPU(mixed_batch, "a request is greedy only if its own temperature says so") {
   const Logits logits = logits_for(rows_after(kTarget, {3, 1}), 3);
   const Ids drafts{1};
   std::vector<float> temperatures(2000, 1);

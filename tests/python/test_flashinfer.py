@@ -104,7 +104,7 @@ def test_indices_and_tensor_parameters_reach_every_kept_token(device, name, opti
     rows = inputs(111, DISTINCT_ROWS, device)[name.rpartition("_")[2]]
     indices = torch.arange(18000, device=device) % DISTINCT_ROWS
     tensors = {
-        key: value if isinstance(value, str) else torch.full((18000,), value, device=device)
+        key: value if isinstance(value, str) else torch.full((len(rows),), value).to(device)
         for key, value in options.items()
     }
     samples = getattr(sampling, name)(rows, **tensors, indices=indices, seed=1, offset=2)
@@ -258,6 +258,57 @@ def test_bad_rows_are_reported_when_asked(device):
     assert samples[1:].tolist() == [0, 0]
     with pytest.raises(ValueError, match="NaN"):
         sampling.top_k_sampling_from_probs(probs, 5, check_nan=True)
+
+
+def test_a_threshold_belongs_to_the_row_that_is_read(device):
+    probs = torch.tensor([[0.4, 0.3, 0.2, 0.1] + [0] * 107] * 2, device=device)
+    top_p, swapped = torch.tensor([0.1, 1], device=device), torch.tensor([1, 0], device=device)
+    drawn = torch.stack(
+        [sampling.top_p_sampling_from_probs(probs, top_p, swapped) for _ in range(200)]
+    )
+    assert [set(column) for column in drawn.T.tolist()] == [{0, 1, 2, 3}, {0}]
+
+
+def test_thresholds_for_each_output_still_work_and_warn():
+    probs, top_k = torch.tensor([[0.4, 0.3, 0.2, 0.1]] * 2), torch.tensor([1, 2] * 100)
+    with pytest.warns(UserWarning, match="top_k has an element for each output"):
+        drawn = sampling.top_k_sampling_from_probs(probs, top_k, torch.zeros_like(top_k))
+    assert [set(column) for column in drawn.reshape(-1, 2).T.tolist()] == [{0}, {0, 1}]
+
+
+@pytest.mark.parametrize(
+    ("vocab", "top_k", "options", "kept"),
+    [
+        (65536, 3, {}, 3),
+        (65535, 3, {}, 6),
+        (65536, 3, {"filter_apply_order": "joint"}, 6),
+        (65536, [3], {}, 6),
+        (65536, [-1], {"top_k_max": 4}, 4),
+    ],
+)
+def test_top_k_first_keeps_exactly_k_where_flashinfer_does(device, vocab, top_k, options, kept):
+    """Top-p reaches its mass at the second token, and keeps that token's ties."""
+    logits = torch.full((1, vocab), -torch.inf, device=device)
+    logits[0, :6] = torch.tensor([0.1, 0, 0, 0, 0, 0])
+    top_k = torch.tensor(top_k, device=device) if isinstance(top_k, list) else top_k
+    indices = torch.zeros(300, dtype=torch.int32, device=device)
+    drawn = sampling.top_k_top_p_sampling_from_logits(logits, top_k, 0.4, indices, **options)
+    assert set(drawn.tolist()) == set(range(kept))
+
+
+def test_the_keywords_of_flashinfer_0_7_are_honoured():
+    logits, seeds = distinct_logits(111), torch.arange(DISTINCT_ROWS)
+    probs, out = logits.softmax(1), torch.empty(DISTINCT_ROWS, dtype=torch.int32)
+    renormalised = sampling.top_k_renorm_probs(probs, 10, is_deterministic=True)
+    torch.testing.assert_close(renormalised, reference(111, top_k=10).float())
+    narrow = sampling.softmax(logits.bfloat16(), batch_invariant=True, out_dtype=torch.bfloat16)
+    torch.testing.assert_close(narrow, probs.bfloat16())
+
+    keys = {"offset": 3, "batch_invariant": True, "temperature": 2.0}
+    assert sampling.sampling_from_logits(logits, seed=seeds, out=out, **keys) is out
+    assert out.tolist() == sampling_rt.sample(logits, 2.0, seed=seeds, position=3).tolist()
+    with pytest.raises(ValueError, match="seed must have an element for each output"):
+        sampling.sampling_from_logits(logits, seed=1, **keys)
 
 
 def test_what_cannot_be_honoured_raises():

@@ -8,7 +8,8 @@ import torch
 import sampling_rt
 from tools.peers import grid, report, roster, torch_peers
 from tools.peers.checks import Checker, WrongOutput
-from tools.peers.inputs import calls_of
+from tools.peers.extras import with_extras
+from tools.peers.inputs import Files, calls_of
 from tools.peers.reference import Reference
 from tools.peers.task import Parameters, Penalties, Task
 from tools.peers.timer import DeviceLost, Graph, time_calls
@@ -37,6 +38,8 @@ TASKS = {
     "mixed": sampling(GREEDY, USUAL, Parameters(top_p=0.9), Parameters(min_p=0.1), Parameters(2)),
     "request": REQUEST,
     "logprobs": replace(REQUEST, top_logprobs=5),
+    "own-logprob": sampling(Parameters(), top_logprobs=0),
+    "top-p-logprobs": sampling(Parameters(top_p=0.9), top_logprobs=20),
     "filter-softmax": sampling(Parameters(0.8), op="filter"),
     "filter-top-k-p": sampling(USUAL, op="filter"),
     "select": SELECT,
@@ -48,10 +51,11 @@ def seeded():
     torch.manual_seed(0)
 
 
-def inputs_for(task, logits):
-    def ids(width, low=0, high=VOCAB):
-        return torch.randint(low, high, (ROWS, width), dtype=torch.int32)
+def ids(width, low=0, high=VOCAB):
+    return torch.randint(low, high, (ROWS, width), dtype=torch.int32)
 
+
+def inputs_for(task, logits):
     if task.penalties:
         lists = {"mask": ids(32, -(2**31), 2**31), "prompt": ids(300), "output": ids(300)}
         return {"logits": logits, "bias_ids": ids(8), "bias_values": torch.randn(ROWS, 8), **lists}
@@ -78,6 +82,40 @@ def test_torch_peers_pass_the_checks(name, dtype, spread):
         check(TASKS[name], route, (spread * torch.randn(ROWS, VOCAB)).to(dtype))
 
 
+@pytest.mark.parametrize(
+    ("penalties", "make"),
+    [
+        (Penalties(1, 0, 1.5), lambda: {"output": ids(300)}),
+        (Penalties(2, 0.5, 0), lambda: {"output": ids(300)}),
+        (Penalties(1, 0.5, 1), lambda: {"output_counts": ids(VOCAB, 0, 3)}),
+        (
+            Penalties(2, 0, 0),
+            lambda: {"output_counts": ids(VOCAB, 0, 2), "prompt_bitmask": ids(32, 0, 2**31)},
+        ),
+        (Penalties(1, 0, 0), lambda: {"bias_ids": ids(300), "bias_values": ids(300, -5, 5) * 1.0}),
+    ],
+)
+def test_a_peer_applies_each_kind_of_list_alone(penalties, make):
+    task = sampling(Parameters(top_k=20), penalties=penalties)
+    inputs = {"logits": 2.5 * torch.randn(ROWS, VOCAB), **make()}
+    calls, checker = calls_of(task, inputs, BATCH, CALLS), Checker(inputs["logits"])
+    route = with_extras(torch_peers.by_topk)
+    checker.check(task, inputs, BATCH, [route(task, call) for call in calls])
+    with pytest.raises(WrongOutput, match="admissible"):
+        checker.check(task, inputs, BATCH, [torch_peers.by_topk(task, call) for call in calls])
+
+
+def test_a_peer_gets_only_the_used_part_of_a_list(tmp_path):
+    torch.arange(6, dtype=torch.int32).numpy().tofile(tmp_path / "ids")
+    saved = {"file": "ids", "dtype": "i32", "rows": 2, "columns": 3}
+    roles = {"a": saved, "b": saved | {"used_columns": 1}, "c": saved | {"used_columns": 0}}
+    used = Files(tmp_path, "cpu").read_used(roles)
+    assert {role: rows.tolist() for role, rows in used.items()} == {
+        "a": [[0, 1, 2], [3, 4, 5]],
+        "b": [[0], [3]],
+    }
+
+
 def test_the_reference_closes_a_cut_over_ties():
     logits = torch.tensor([[0.2, 0.5, 0.1, 0.2]]).log()
     quantiles = Reference(logits).quantiles(Parameters(top_p=0.6), "hf")
@@ -90,7 +128,7 @@ def sorting_with(**changes):
 
 
 def request_with(**changes):
-    return lambda task, call: torch_peers.request(replace(task, **changes), call)
+    return lambda task, call: with_extras(torch_peers.by_topk)(replace(task, **changes), call)
 
 
 def selecting(change):
@@ -114,7 +152,7 @@ def rejecting_all(task, call):
 
 
 def shifted_logprobs(task, call):
-    *rest, top = torch_peers.request(task, call)
+    *rest, top = with_extras(torch_peers.by_topk)(task, call)
     return *rest, top + 0.01
 
 

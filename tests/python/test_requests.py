@@ -196,14 +196,15 @@ HISTORY = np.zeros((3, 2), np.int32)
         ("presence_penalty", {"presence_penalty": np.inf, "output_tokens": HISTORY}),
         ("output_tokens", {"output_tokens": HISTORY[:, 0].copy()}),
         ("output_tokens", {"output_tokens": HISTORY[:2]}),
-        ("output_tokens", {"output_tokens": np.zeros((1, 262001), np.int32)}),
+        ("output_tokens", {"output_tokens": np.zeros((1, 2000001), np.int32)}),
         ("prompt_tokens", {"prompt_tokens": HISTORY.astype(np.float32)}),
-        ("bitmask", {"bitmask": np.zeros((3, 31), np.int32)}),
+        ("bitmask", {"bitmask": np.zeros((3, 30), np.int32)}),
         ("bitmask", {"bitmask": np.zeros((2, 32), np.int32)}),
         ("bitmask", {"bitmask": np.zeros((3, 32), np.int64)}),
         ("bitmask_indices", {"bitmask_indices": np.zeros(3, np.int32)}),
         ("logit_bias", {"logit_bias": {VOCAB: 1.0}}),
-        ("logit_bias", {"logit_bias": {"5": 1.0}}),
+        ("logit_bias", {"logit_bias": {"five": 1.0}}),
+        ("logit_bias", {"logit_bias": {str(VOCAB): 1.0}}),
         ("logit_bias", {"logit_bias": [{}, {}]}),
         ("bias_values", {"logit_bias": (HISTORY, np.zeros((3, 1)))}),
         ("input", {"input": "probs", "logit_bias": {1: 1.0}}),
@@ -238,3 +239,48 @@ def test_a_replayed_graph_sees_its_history_grow():
         graph.replay()
         history[:, step] = tokens
     assert history.tolist() == np.argsort(-rows(2), stable=True)[:, :8].tolist()
+
+
+def test_lengths_and_dense_histories_prepare_the_same_logits(backend):
+    keywords, expected = request_and_its_logits()
+    prompt, output = keywords.pop("prompt_tokens"), keywords.pop("output_tokens")
+    ids, values = keywords.pop("logit_bias")
+
+    def with_stale_ids(array):
+        return backend.put(np.concatenate([array, np.full_like(array, 5)], axis=1))
+
+    def lengths(array):
+        return backend.put([array.shape[1]] * BATCH, np.int32)
+
+    common = {
+        name: backend.put(value) if isinstance(value, np.ndarray) else value
+        for name, value in keywords.items()
+    }
+    common["logit_bias"] = with_stale_ids(ids), with_stale_ids(values)
+    common["logit_bias_lengths"] = lengths(ids)
+    in_prompt = [np.isin(np.arange(1024), row) for row in prompt]
+    for history in (
+        {
+            "prompt_tokens": with_stale_ids(prompt),
+            "prompt_lengths": lengths(prompt),
+            "output_tokens": with_stale_ids(output),
+            "output_lengths": lengths(output),
+        },
+        {
+            "prompt_bitmask": backend.put(
+                np.packbits(in_prompt, axis=1, bitorder="little").view(np.int32)
+            ),
+            "output_counts": backend.put(
+                [np.bincount(row[row >= 0], minlength=VOCAB) for row in output], np.int32
+            ),
+        },
+    ):
+        logits = backend.put(rows(BATCH))
+        prepared = filter(logits, output="logits", **common, **history)
+        np.testing.assert_allclose(backend.get(prepared), expected, atol=1e-4)
+        assert audit(logits, draws=500, **common, **history)["passed"]
+
+
+def test_lengths_without_their_list_are_refused():
+    with pytest.raises(TypeError, match="output_lengths is set"):
+        sample(rows(1), output_lengths=np.zeros(1, np.int32))

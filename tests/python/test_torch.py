@@ -1,3 +1,4 @@
+import contextlib
 import threading
 
 import pytest
@@ -112,6 +113,28 @@ def test_a_call_queues_on_the_current_stream_and_does_not_wait():
         assert not stream.query()
     stream.synchronize()
     assert tokens.tolist() == logits.argmax(1).tolist()
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("by_stream", [False, True], ids=["current", "stream"])
+def test_a_call_under_a_green_context_waits_for_its_logits(by_stream):
+    logits = logits_on("cuda")
+    late = torch.zeros_like(logits)
+    sample(logits, temperature=0)
+    for multiprocessors in (16, 32):
+        green = torch.cuda.GreenContext.create(multiprocessors, 0)
+        with contextlib.ExitStack() as stack:
+            if by_stream:
+                stack.enter_context(torch.cuda.stream(green.Stream()))
+            else:
+                green.set_context()
+                stack.callback(green.pop_context)
+            for shift in range(1, 6):
+                rolled = logits.roll(shift, 1)
+                torch.cuda._sleep(50_000_000)
+                tokens = sample(late.copy_(rolled), temperature=0)
+                assert tokens.tolist() == rolled.argmax(1).tolist()
+        torch.cuda.synchronize()
 
 
 @pytest.mark.gpu

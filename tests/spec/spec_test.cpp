@@ -6,37 +6,39 @@
 
 #include "common/text.hpp"
 #include "tests/support/catch.hpp"
+#include "tests/support/specs.hpp"
 
 namespace srt::test {
 namespace {
 
 TEST_CASE("orders that mean the same have one canonical chain") {
-  CHECK(Chain("temperature,top_k,top_p,min_p").name() == "hf");
-  CHECK(Chain("top_k, temperature, Top-P, min_p").name() == "hf");
-  CHECK(Chain("temperature,\ttop_k,\n  top_p,min_p\r\n").name() == "hf");
-  CHECK(Chain("temperature,top_k,min_p,top_p").name() == "vllm");
-  CHECK(Chain("temperature,top_p,min_p,top_k").name() == "joint");
-  CHECK(Chain("top_p,top_k,min_p,temperature").name() == "mlx");
-  CHECK(Chain("LLAMACPP").name() == "llamacpp");
-  CHECK(Chain("top_k,temperature").name() == "temperature,top_k");
-  CHECK(Chain("min_p,temperature").name() == "min_p,temperature");
+  CHECK(name_of(parse_chain("temperature,top_k,top_p,min_p")) == "hf");
+  CHECK(name_of(parse_chain("top_k, temperature, Top-P, min_p")) == "hf");
+  CHECK(name_of(parse_chain("temperature,\ttop_k,\n  top_p,min_p\r\n")) == "hf");
+  CHECK(name_of(parse_chain("temperature,top_k,min_p,top_p")) == "vllm");
+  CHECK(name_of(parse_chain("temperature,top_p,min_p,top_k")) == "joint");
+  CHECK(name_of(parse_chain("top_p,top_k,min_p,temperature")) == "mlx");
+  CHECK(name_of(parse_chain("LLAMACPP")) == "llamacpp");
+  CHECK(name_of(parse_chain("top_k,temperature")) == "temperature,top_k");
+  CHECK(name_of(parse_chain("min_p,temperature")) == "min_p,temperature");
 
   // Temperature, top-p and min-p have 6 orders, and top-k comes before or after top-p.
   std::set<std::string> names;
   std::vector<std::string> stages{"min_p", "temperature", "top_k", "top_p"};
   do {
-    const Chain chain(stages[0] + "," + stages[1] + "," + stages[2] + "," + stages[3]);
-    CHECK(Chain(chain.name()).stages() == chain.stages());
-    names.insert(chain.name());
+    const Chain chain =
+        parse_chain(stages[0] + "," + stages[1] + "," + stages[2] + "," + stages[3]);
+    CHECK((parse_chain(name_of(chain)) == chain));
+    names.insert(name_of(chain));
   } while (std::ranges::next_permutation(stages).found);
   CHECK(names.size() == 12);
 }
 
 TEST_CASE("a chain with an unknown or repeated stage is refused") {
   for (const char* text : {"", "top_q", "top_k,", "hf,top_k"})
-    CHECK_REFUSES(Chain(text), "hf, vllm, joint");
-  CHECK_REFUSES(Chain("top_k,top_k"), "top_k only once");
-  CHECK_REFUSES(Chain("\x1b[2J\n"), R"("\u001b[2J\n")");
+    CHECK_REFUSES(parse_chain(text), "hf, vllm, joint");
+  CHECK_REFUSES(parse_chain("top_k,top_k"), "top_k only once");
+  CHECK_REFUSES(parse_chain("\x1b[2J\n"), R"("\u001b[2J\n")");
 }
 
 TEST_CASE("k is rounded to its bucket, and to 0 where top-k cannot be on") {
@@ -54,7 +56,7 @@ TEST_CASE("a spec's JSON is canonical") {
       one_line(to_json(
           sample_spec(Dtype::bf16, 151936, 50, false, true, "top_k,temperature,top_p,min_p"))) ==
       R"({"op":"sample","dtype":"bf16","vocab":151936,"k":64,"deterministic":false,"chain":"hf","ties":"all"})");
-  CHECK_FALSE(sample_spec(Dtype::f32, 9, 0, true, true, "temperature,min_p").all_ties);
+  CHECK(sample_spec(Dtype::f32, 9, 0, true, true, "temperature,min_p").ties == Ties::first);
 }
 
 TEST_CASE("the vocabulary is from 1 to 2^22") {
@@ -68,18 +70,20 @@ TEST_CASE("a block's shared memory fits every GPU at every vocabulary") {
   for (u32 vocab = 1; vocab <= 1U << 22; vocab += 1021) {
     const bool has_tables = vocab <= kMaxVocabWithTables;
     for (const bool edits : {false, has_tables})
-      REQUIRE(Shape{vocab, 1024, edits, has_tables}.shared_bytes() <= 99 * 1024);
+      REQUIRE(SamplerShape{vocab, 1024, edits}.shared_bytes(has_tables) <= 99 * 1024);
   }
 }
 
 TEST_CASE("dtypes and architectures are read as people write them") {
   for (const char* text : {"bf16", "BF16", "bfloat16", "torch.bfloat16"})
     CHECK(parse_dtype(text) == Dtype::bf16);
-  for (const char* text : {"sm_90", "sm90", "SM_90", "90", "9.0"}) CHECK(parse_arch(text) == 90);
+  for (const char* text :
+       {"sm_90", "sm90", "SM_90", "90", "9.0", "9.0a", "sm_90a", "9.0+PTX", "9.0a+PTX"})
+    CHECK(parse_arch(text) == 90);
   CHECK(parse_arch("12.0") == 120);
   CHECK_REFUSES(parse_dtype("int8"), "f32, f16 or bf16");
   CHECK_REFUSES(parse_arch("sm_75"), "sm_80 or newer");
-  for (const char* text : {"", "compute_90", "sm_90a", "sm_99999999999"})
+  for (const char* text : {"", "compute_90", "sm_90b", "a", "sm_99999999999"})
     CHECK_REFUSES(parse_arch(text), "such as sm_90");
 }
 

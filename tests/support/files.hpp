@@ -69,6 +69,15 @@ inline tools::Finished cli(const Words& arguments, Words environment = {}) {
   return tools::run(cli_command(arguments, std::move(environment)));
 }
 
+inline std::filesystem::path emulator_folder() {
+  return std::filesystem::read_symlink("/proc/self/exe").parent_path().parent_path() / "emulator";
+}
+
+/// The environment of a program that sees only these emulated GPUs, as "75 90".
+inline Words with_gpus(const std::string& archs) {
+  return {"LD_LIBRARY_PATH=" + emulator_folder().string(), "EMULATED_GPUS=" + archs};
+}
+
 inline Words operator+(Words first, const Words& second) {
   first.insert(first.end(), second.begin(), second.end());
   return first;

@@ -1,8 +1,11 @@
 // A JIT runtime whose kernel is tiny, so that real compiles take a moment.
 #pragma once
 
+#include "common/text.hpp"
 #include "jit/modules.hpp"
+#include "tests/support/catch.hpp"
 #include "tests/support/files.hpp"
+#include "tests/support/specs.hpp"
 
 namespace srt::test {
 
@@ -20,6 +23,13 @@ inline jit::Ingredients tiny_kernel(const std::string& statement = "") {
 
 inline Spec spec_with(std::int64_t vocab, std::int64_t k = 0) {
   return sample_spec(Dtype::bf16, vocab, k, true, false, "hf");
+}
+
+/// The path of NVRTC 12.8, which torch's cu128 wheels bring. Without one the test is skipped.
+inline std::string require_nvrtc_12_8() {
+  const std::optional<std::string> path = environment("SAMPLING_RT_TEST_NVRTC_12_8");
+  if (!path) skip("SAMPLING_RT_TEST_NVRTC_12_8 does not name a libnvrtc.so.12");
+  return *path;
 }
 
 /// A cache folder and a log file that several runtimes can share, as processes would.

@@ -117,6 +117,12 @@ VariedParameters::VariedParameters(std::size_t rows, std::size_t vocab, Random& 
   }
 }
 
+void VariedParameters::leave_top_p_alone(Random& random) {
+  std::ranges::fill(top_ks, 0);
+  std::ranges::fill(min_ps, 0);
+  for (float& p : top_ps) p = random.one_of({0.5F, 0.5F, 0.6F, 0.75F, 0.95F, 0.999F, 0.99999994F});
+}
+
 SampleArgs VariedParameters::args(std::size_t first) const {
   SampleArgs args;
   args.temperatures = per_row(&temperatures[first]);

@@ -49,6 +49,9 @@ Logits rows_with_runs(std::size_t rows, std::size_t vocab, Dtype dtype, Random& 
 struct VariedParameters {
   VariedParameters(std::size_t rows, std::size_t vocab, Random& random);
 
+  /// Turns the other filters off, and gives each row a top-p at which version 2 draws by proposals.
+  void leave_top_p_alone(Random& random);
+
   /// For the rows from `first` on.
   [[nodiscard]] SampleArgs args(std::size_t first = 0) const;
 

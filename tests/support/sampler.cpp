@@ -1,10 +1,10 @@
 #include "tests/support/sampler.hpp"
 
-#include <cstdlib>
-#include <iostream>
+#include <dlfcn.h>
 
 #include "common/error.hpp"
 #include "common/text.hpp"
+#include "tests/support/files.hpp"
 
 namespace srt::test {
 
@@ -15,15 +15,26 @@ const driver::Context& require_gpu() {
     return context;
   } catch (const Error& error) {
     if (environment("SAMPLING_RT_REQUIRE_GPU") == "1") throw;
-    // Catch2 2 cannot skip a test, so CTest is told by this line.
-    std::cout << "SKIPPED: " << error.what() << '\n' << std::flush;
-    std::_Exit(77);
+    skip(error.what());
   }
 }
 
 std::vector<Route> gpu_routes() {
   if (require_gpu().device().arch < 90) return {{0, 1}};
   return {{0, 1}, {0, 2}, {0, 4}, {0, 8}};
+}
+
+std::vector<Route> emulated_routes(std::initializer_list<std::int64_t> blocks) {
+  const std::string library = emulator_folder() / "libcuda.so.1";
+  if (::dlopen(library.c_str(), RTLD_NOW) == nullptr) throw std::runtime_error(::dlerror());
+  if (driver::Device::at(0).name != "emulated GPU 0")
+    throw std::logic_error("a real driver is loaded; run this test in a process of its own");
+  ::setenv("SAMPLING_RT_NVRTC", library.c_str(), 1);
+  ::setenv("SAMPLING_RT_CACHE_DIR", (emulator_folder() / "cache").c_str(), 1);
+  ::setenv("SAMPLING_RT_LOCK_TIMEOUT", "5m", 1);
+  std::vector<Route> routes{{0, 1, true}};
+  for (const std::int64_t count : blocks) routes.push_back({0, count, true});
+  return routes;
 }
 
 const sampling_rt::Runtime& runtime() {

@@ -24,6 +24,12 @@ inline constexpr std::array kDtypes{Dtype::f32, Dtype::f16, Dtype::bf16};
 struct Route {
   std::int32_t device = SAMPLING_RT_DEVICE_CPU;
   std::int64_t blocks_per_row = 0;
+  bool emulated = false;
+
+  /// How many trials a test of frequencies makes. An emulated block takes about a millisecond.
+  [[nodiscard]] std::size_t trials(std::size_t usual, std::size_t few) const {
+    return emulated ? few : usual;
+  }
 };
 
 constexpr Route kCpu{};
@@ -35,6 +41,10 @@ const driver::Context& require_gpu();
 
 /// Every number of blocks for a row that this GPU allows, from the route without clusters up.
 std::vector<Route> gpu_routes();
+
+/// Makes the emulator this process's driver and compiler, so it must come before any use of a GPU
+/// or of `runtime`. Gives the route without clusters, and one for each number of `blocks`.
+std::vector<Route> emulated_routes(std::initializer_list<std::int64_t> blocks = {2});
 
 const sampling_rt::Runtime& runtime();
 
@@ -72,7 +82,7 @@ SampleArgs args_of(const Ask& ask);
 }  // namespace srt::test
 
 /// Defines a test of `route` twice: once for the CPU, and once for every route on the GPU.
-#define ON_EVERY_ROUTE(function, name)                     \
+#define ON_CPU_AND_GPU(function, name)                     \
   void function(::srt::test::Route route);                 \
   TEST_CASE("cpu: " name) { function(::srt::test::kCpu); } \
   TEST_CASE("gpu: " name, "[gpu]") {                       \
@@ -82,3 +92,15 @@ SampleArgs args_of(const Ask& ask);
     }                                                      \
   }                                                        \
   void function(::srt::test::Route route)
+
+/// The same, and once more on the emulator, with and without clusters. Each spec costs that a few
+/// seconds of compiling, so such tests share a few.
+#define ON_EVERY_ROUTE(function, name)                        \
+  void function(::srt::test::Route route);                    \
+  TEST_CASE("emulated: " name, "[emulated]") {                \
+    for (const auto route : ::srt::test::emulated_routes()) { \
+      CAPTURE(route.blocks_per_row);                          \
+      function(route);                                        \
+    }                                                         \
+  }                                                           \
+  ON_CPU_AND_GPU(function, name)

@@ -53,6 +53,26 @@ TEST_CASE("sample says which device it took, what it rounded, and which rows are
   CHECK_HAS(asked.err, "NVIDIA driver");
 }
 
+TEST_CASE("the automatic device is the first GPU that is new enough, or else the CPU") {
+  const tools::Finished old = cli({"sample", kRecording}, with_gpus("75"));
+  CHECK(old.status == 0);
+  CHECK_HAS(old.err,
+            "device: cpu, because the emulated GPU 0 is sm_75, and the kernels need sm_80");
+  CHECK_HAS(cli({"sample", kRecording}, with_gpus("75 90") + Words{"SAMPLING_RT_NO_COMPILE=1"}).err,
+            "device: cuda:1");
+}
+
+TEST_CASE("a path of a setting that starts with ~ is in the home folder") {
+  const TemporaryFolder home;
+  const Words environment{"HOME=" + home.path(), "SAMPLING_RT_READONLY_DIRS=~:~/a",
+                          "SAMPLING_RT_LOG_FILE=~/log"};
+  const Json system = Json::parse(cli({"doctor", "--json", "--cache-dir=~/x"}, environment).out);
+  CHECK(Words{system["cache"]["path"], system["readonly_dirs"][0]["path"],
+              system["readonly_dirs"][1]["path"],
+              system["log"]["path"]} == Words{home / "x", home.path(), home / "a", home / "log"});
+  CHECK_HAS(cli({"doctor", "--cache-dir=~no-such-user/x"}).err, "a known home folder");
+}
+
 TEST_CASE("bad usage exits 2 and names the cause") {
   const Words sample{"sample", kRecording};
   const Words prewarm{"prewarm", "--dtype", "f32", "--vocab", "5"};

@@ -5,26 +5,10 @@
 
 #include "tests/support/catch.hpp"
 #include "tests/support/modules.hpp"
+#include "tests/support/prewarm.hpp"
 
 namespace srt::test {
 namespace {
-
-/// What `prewarm --check` finds missing from an empty cache, which is all that it was asked for.
-Words asked_for(const Words& arguments) {
-  const TemporaryFolder folder;
-  const tools::Finished run =
-      cli(Words{"prewarm", "--check", "--json", "--cache-dir", folder / "cache"} + arguments);
-  if (run.status != 1) return {run.err};
-  CHECK_FALSE(std::filesystem::exists(folder / "cache"));
-  Words modules;
-  const Json report = Json::parse(run.out);
-  for (const Json& module : report["modules"]) {
-    const Json& spec = module["spec"];
-    modules.push_back(spec["dtype"].get<std::string>() + " " + spec["vocab"].dump() + " " +
-                      spec["k"].dump() + " " + module["arch"].get<std::string>());
-  }
-  return modules;
-}
 
 std::string event(const std::string& kind, const std::string& rest = "",
                   const std::string& dtype = "bf16", const std::string& arch = "sm_90") {
@@ -81,26 +65,8 @@ TEST_CASE("a prewarm that cannot store its module fails, with one warning") {
   CHECK_HAS(run.out, "the module is not in the cache");
 }
 
-TEST_CASE("prewarm takes its specs from a model's config or from a log") {
+TEST_CASE("prewarm takes its specs from a log") {
   const TemporaryFolder folder;
-  const auto model = [&](const std::string& config, const Words& flags = {}) {
-    write_file(folder / "config.json", config);
-    return asked_for(Words{"--model", folder.path(), "--arch", "9.0"} + flags);
-  };
-  CHECK(model(R"({"vocab_size": 49152, "torch_dtype": "bfloat16"})", {"--k", "0,50"}) ==
-        Words{"bf16 49152 0 sm_90", "bf16 49152 64 sm_90"});
-  CHECK(
-      model(
-          R"({"vocab_size": 5, "dtype": "float16", "text_config": {"vocab_size": 262208, "dtype": null}})") ==
-      Words{"f16 262208 0 sm_90"});
-  CHECK(model(R"({"vocab_size": 50257})", {"--dtype", "f32"}) == Words{"f32 50257 0 sm_90"});
-  CHECK_HAS(model(R"({"vocab_size": 50257})")[0], "it has no dtype; give --dtype");
-  CHECK(
-      model(
-          R"({"a": "\" NaN", "b": [NaN, -Infinity, Infinity], "vocab_size": 7, "dtype": "float32"})") ==
-      Words{"f32 7 0 sm_90"});
-  CHECK_HAS(model(R"({"text_config": {}})")[0], "it has no vocab_size");
-
   const std::string log =
       write_file(folder / "log", event("reused") + "\n" + event("reused") + "\n" +
                                      event("failed", "", "f32", "sm_80") + "\n");
@@ -110,6 +76,17 @@ TEST_CASE("prewarm takes its specs from a model's config or from a log") {
   CHECK_HAS(asked_for({"--from-log", log, "--k", "5"})[0], "needs --dtype and --vocab");
   CHECK_HAS(asked_for({"/dev/zero"})[0], "larger than 1 MiB");
   CHECK_HAS(asked_for({})[0], "nothing to prewarm");
+}
+
+TEST_CASE("architectures may be listed as TORCH_CUDA_ARCH_LIST has them") {
+  const Words both{"f32 9 0 sm_80", "f32 9 0 sm_90"};
+  for (const char* list : {"8.0;9.0+PTX", "8.0 9.0a", "sm_80, sm_90a"})
+    CHECK(asked_for({"--dtype", "f32", "--vocab", "9", "--arch", list}) == both);
+  const TemporaryFolder folder;
+  CHECK(asked_for({write_file(
+            folder / "m.json",
+            R"({"arch": "8.0;9.0+PTX", "specs": [{"dtype": "f32", "vocab": 9}]})")}) == both);
+  CHECK(asked_for({"--dtype", "f32", "--vocab", "9"}, with_gpus("80 75 90")) == both);
 }
 
 TEST_CASE("cache lists, verifies, prunes and clears its own files and no others") {
@@ -169,6 +146,33 @@ TEST_CASE("a line cut off anywhere by a kill is reported, and the rest still cou
     CHECK((Json::parse(run.out)["reused"] == 2 && Json::parse(run.out)["cut_lines"] == 2));
     CHECK_HAS(run.err, "line 3 was cut off");
   }
+}
+
+TEST_CASE("a check fails on a line that was cut off, since it may hide a build") {
+  const std::string log = event("reused") + "\n" + event("built").substr(0, 20);
+  const tools::Finished run = report_on(log, {"--max-built", "0", "--json"});
+  CHECK((run.status == 1 && Json::parse(run.out)["passed"] == false));
+  CHECK_HAS(run.err, "may hide builds");
+}
+
+TEST_CASE("when the disk fills during a build, the check fails and doctor says why") {
+  if (tools::run({"unshare", "-rm", "true"}).status != 0) skip("no small disk can be mounted");
+  const TemporaryFolder folder;
+  // The log ends 20 bytes short of a full page, and the filler takes every other page.
+  write_file(folder / "log",
+             event("reused") + std::string(4075 - event("reused").size(), ' ') + "\n");
+  const std::string script =
+      R"(cd "$0" && mkdir disk && mount -t tmpfs -o size=64k none disk && cp log disk
+      cat /dev/zero >disk/filler
+      export SAMPLING_RT_CACHE_DIR=disk/cache SAMPLING_RT_LOG_FILE=disk/log
+      "$@" prewarm --op topk --dtype f32 --vocab 9 --k 1 --arch 90 >&2
+      "$@" report disk/log --max-built 0 >&2 || echo "the check failed"
+      "$@" doctor)";
+  const std::string out =
+      tools::run(Words{"unshare", "-rm", "sh", "-c", script, folder.path()} + cli_command({})).out;
+  for (const char* part : {"the check failed", "is full (0 KiB free), so modules cannot be stored",
+                           "so events are lost", "cannot prewarm"})
+    CHECK_HAS(out, part);
 }
 
 TEST_CASE("a log that is missing, empty or not a log is an error and never a pass") {

@@ -1,3 +1,6 @@
+#include <fmt/format.h>
+
+#include "tests/support/child.hpp"
 #include "tests/support/files.hpp"
 #include "tests/support/rows.hpp"
 
@@ -47,6 +50,45 @@ TEST_CASE("every truncation of a file is refused as one") {
   }
 }
 
+TEST_CASE("a file that goes on after its tensors is refused, naming the bytes that follow") {
+  for (const std::string& whole :
+       {npy("<f4", "(2, 3)", bytes_of(kSix)),
+        safetensors(R"({"x":{"dtype":"F32","shape":[6],"data_offsets":[0,24]}})",
+                    bytes_of(kSix))}) {
+    CHECK_REFUSES(read(whole + whole), std::to_string(whole.size()) + " bytes follow its data");
+  }
+}
+
+TEST_CASE("a tensor that is larger than memory is refused with its file and its size") {
+  const TemporaryFolder folder;
+  const auto sparse = [&](std::uint64_t rows) {
+    const std::string header = npy("<f4", fmt::format("({}, 262144)", rows), "");
+    const std::string path = write_file(folder / "huge.npy", header);
+    std::filesystem::resize_file(path, header.size() + (rows << 20));
+    return path;
+  };
+  CHECK_REFUSES(Logits::read(sparse(8 << 20)), "huge.npy\": its tensor has 8796093022208 bytes");
+#ifndef __SANITIZE_ADDRESS__  // It cannot run under such a limit.
+  CHECK_HAS(
+      tools::run(Words{"prlimit", "--as=500000000"} + cli_command({"sample", sparse(1024)})).err,
+      "1073741824 bytes (1024.0 MiB), which do not fit in memory");
+#endif
+}
+
+// A parser that is quadratic would take a quarter of an hour over each of these.
+TEST_CASE("a header of 250000 tensors is read, as is a list of a million objects") {
+  const auto reads_both = [] {
+    std::string header = R"({"logits":{"dtype":"F32","shape":[6],"data_offsets":[0,24]})";
+    for (int i = 0; i < 250'000; ++i)
+      header += fmt::format(R"(,"{}":{{"dtype":"U8","shape":[0],"data_offsets":[24,24]}})", i);
+    std::string list = "[{}";
+    for (int i = 1; i < 1'000'000; ++i) list += ",{}";
+    return read(safetensors(header + "}", bytes_of(kSix))).values() == kSix &&
+           parse_json(list + "]").size() == 1'000'000;
+  };
+  CHECK(Child(reads_both).wait() == 0);
+}
+
 TEST_CASE("a file that is not logits is refused with the cause") {
   const std::string six = bytes_of(kSix);
   const auto tensor = [&](const std::string& fields) {
@@ -62,8 +104,8 @@ TEST_CASE("a file that is not logits is refused with the cause") {
       {npy("<V2", "(3,)", six), "bfloat16 in a .safetensors"},
       {npy("<f4", "()", six), "0 dimensions"},
       {npy("<f4", "(1, 1, 2, 3)", six), "4 dimensions"},
-      {npy("<f4", "(6, 0)", six), "the vocab, is 0"},
-      {npy("<f4", "(0, 4194305)", six), "the vocab, is 4194305"},
+      {npy("<f4", "(6, 0)", ""), "the vocab, is 0"},
+      {npy("<f4", "(0, 4194305)", ""), "the vocab, is 4194305"},
       {npy("<f4", "(-2, 3)", six), "not a whole number"},
       {npy("<f4", "(1000000000, 151936)", six),
        "claims 607744000000000 bytes of data and holds 24"},
@@ -97,12 +139,13 @@ TEST_CASE("tokens are one for each row, or have a last dimension of draws") {
   };
   const std::string four = bytes_of(std::vector<std::int16_t>{1, -1, 2, 0});
   CHECK(tokens("(2, 3)", "<i2", "(2, 2)", four).ids == std::vector<std::int64_t>{1, -1, 2, 0});
-  CHECK(tokens("(2, 3)", "<u2", "(2,)", four).ids == std::vector<std::int64_t>{1, 65535});
+  CHECK(tokens("(2, 3)", "<u2", "(2,)", four.substr(0, 4)).ids ==
+        std::vector<std::int64_t>{1, 65535});
   CHECK(tokens("(6,)", "<i2", "(4,)", four).draws == 4);
-  CHECK(tokens("(1, 2, 3)", "<i2", "(1, 2)", four).draws == 1);
+  CHECK(tokens("(1, 2, 3)", "<i2", "(1, 2)", four.substr(0, 4)).draws == 1);
   CHECK(tokens("(1, 2, 3)", "<i2", "(1, 2, 2)", four).draws == 2);
   CHECK_REFUSES(tokens("(2, 3)", "<i2", "(4,)", four), "must be (2) or (2, draws)");
-  CHECK_REFUSES(tokens("(2, 3)", "<i2", "(2, 0)", four), "must be (2) or (2, draws)");
+  CHECK_REFUSES(tokens("(2, 3)", "<i2", "(2, 0)", ""), "must be (2) or (2, draws)");
   CHECK_REFUSES(tokens("(2, 3)", "<f4", "(2,)", four), "must be integers");
 }
 

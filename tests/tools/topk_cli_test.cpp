@@ -81,5 +81,22 @@ TEST_CASE("gpu: the topk command gives the CPU's output", "[gpu]") {
   CHECK((run.out == cli(command + Words{"cpu"}).out));
 }
 
+TEST_CASE("topk takes a file of requests x n lengths as a length for each row") {
+  const TemporaryFolder folder;
+  const Words command{
+      "topk",
+      write_file(folder / "s.npy",
+                 npy("<f4", "(1, 2, 3)", bytes_of(std::vector<float>{1, 2, 3, 1, 2, 3}))),
+      "--lengths",
+      write_file(folder / "l.npy", npy("<i4", "(1, 2)", bytes_of(Ids{3, 1}))),
+      "--k",
+      "1",
+      "--rows-per-request",
+      "2",
+      "--device",
+      "cpu"};
+  CHECK(cli(command).out == "2\n0\n");
+}
+
 }  // namespace
 }  // namespace srt::test

@@ -7,51 +7,41 @@
 namespace srt::bench {
 namespace {
 
-template <class Place>
-sampling_rt::SampleArgs args_at(const WorkRows& rows, const Parameters& parameters, Place place) {
+sampling_rt::SampleArgs args_of(const Work& work, const Parameters& parameters) {
   sampling_rt::SampleArgs args;
-  args.logits = place(rows.logits);
   args.temperature = parameters.temperature;
   args.top_k = parameters.top_k;
   args.top_p = parameters.top_p;
   args.min_p = parameters.min_p;
-  if (rows.lists.empty()) return args;
-  auto list = rows.lists.begin();
-  for (sampling_rt_lists* field : {&args.bitmask, &args.bias_ids, &args.bias_values,
-                                   &args.prompt_tokens, &args.output_tokens}) {
-    *field = {place(*list), field == &args.bias_values ? SAMPLING_RT_F32 : SAMPLING_RT_I32,
-              static_cast<std::int32_t>(list->host().vocab), SAMPLING_RT_DENSE};
-    ++list;
-  }
-  args.repetition_penalty = kRepetitionPenalty;
-  args.frequency_penalty = kFrequencyPenalty;
-  args.presence_penalty = kPresencePenalty;
+  if (work.op != Op::filter) args.draw_version = work.draw_version;
   return args;
 }
 
 }  // namespace
 
-WorkRows::WorkRows(const Work& work, const DeviceRows& rows) : logits(rows) {
-  if (work.prepared) {
-    RequestLists made(rows.host());
-    for (tools::Logits* list :
-         {&made.mask, &made.bias_ids, &made.bias_values, &made.prompt, &made.output})
-      lists.emplace_back(std::move(*list), rows.rows());
-  }
+WorkRows::WorkRows(const Work& work, const DeviceRows& rows)
+    : logits(rows),
+      bytes_each(rows.bytes_of(work.rows_each()) + work.extras.used_bytes(rows.host().vocab)),
+      lists(work.extras, rows.host(), DeviceRows::enough_rows(work.batches, 1, bytes_each)) {
   if (work.op == Op::verify) {
-    Drafts made(rows.host());
+    Drafts made(work, rows.host());
     drafts.emplace_back(std::move(made.probs), rows.rows());
     drafts.emplace_back(std::move(made.tokens), rows.rows());
   }
 }
 
 sampling_rt::Spec spec_for(const Work& work, Dtype dtype, std::int64_t vocab, bool deterministic) {
-  sampling_rt::Spec spec(tools::public_dtype(dtype), vocab, work.largest_top_k());
+  sampling_rt::Spec spec(tools::public_dtype(dtype), vocab,
+                         work.every_feature ? kSmallTopK : work.largest_top_k());
   spec.op = static_cast<sampling_rt_op>(work.op);
   spec.chain = work.chain;
   spec.deterministic = deterministic ? 1 : 0;
-  spec.bitmask = spec.logit_bias = spec.penalties = work.prepared ? 1 : 0;
-  if (work.top_logprobs != 0) spec.logprobs = SAMPLING_RT_LOGPROBS_RAW;
+  const Extras& extras = work.extras;
+  spec.bitmask = work.every_feature || extras.mask != Mask::none ? 1 : 0;
+  spec.logit_bias = work.every_feature || extras.bias.width() != 0 ? 1 : 0;
+  spec.penalties = work.every_feature || extras.has_history() ? 1 : 0;
+  if (work.logprobs || (work.every_feature && work.op == Op::sample))
+    spec.logprobs = SAMPLING_RT_LOGPROBS_RAW;
   spec.rule = static_cast<sampling_rt_rule>(work.rule);
   return spec;
 }
@@ -60,16 +50,23 @@ sampling_rt::Spec Cell::spec() const {
   return spec_for(work, rows.logits.host().dtype, rows.logits.host().vocab, deterministic);
 }
 
-sampling_rt::SampleArgs Cell::on_host(std::int64_t row) const {
-  sampling_rt::SampleArgs args =
-      args_at(rows, work.parameters_of(row), [&](const DeviceRows& of) { return of.on_host(row); });
+std::optional<double> Cell::read(std::size_t more) const {
+  if (bytes() + more == rows.logits.bytes_of(batch * work.rows_each())) return std::nullopt;
+  return timer.time_reading(bytes() + more, calls());
+}
+
+sampling_rt::SampleArgs Cell::on_host(std::int64_t request) const {
+  sampling_rt::SampleArgs args = args_of(work, work.parameters_of(request));
+  args.logits = rows.logits.on_host(request * work.rows_each());
+  rows.lists.fill(args, request, false);
   args.batch = 1;
   return args;
 }
 
-sampling_rt::SampleArgs Cell::on_device(std::int64_t row) const {
-  sampling_rt::SampleArgs args =
-      args_at(rows, work.parameters[0], [&](const DeviceRows& of) { return of.on_device(row); });
+sampling_rt::SampleArgs Cell::on_device(std::int64_t request) const {
+  sampling_rt::SampleArgs args = args_of(work, work.parameters[0]);
+  args.logits = rows.logits.on_device(request * work.rows_each());
+  rows.lists.fill(args, request, true);
   args.batch = batch;
   launch.apply_to(args);
   return args;

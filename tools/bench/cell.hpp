@@ -4,19 +4,21 @@
 #include <optional>
 #include <stdexcept>
 
-#include "tools/bench/inputs.hpp"
+#include "tools/bench/lists.hpp"
 #include "tools/bench/timer.hpp"
 
 namespace srt::bench {
 
 constexpr std::uint64_t kSeed = 2024;
 
-/// The rows that a piece of work reads. Row r of each belongs to row r of the logits.
+/// The rows that a piece of work reads. Row r of the lists belongs to request r, and row r of the
+/// drafts to row r of the logits.
 struct WorkRows {
   WorkRows(const Work& work, const DeviceRows& rows);
 
   const DeviceRows& logits;
-  std::vector<DeviceRows> lists;   ///< Those of RequestLists in order, if the work is prepared.
+  std::size_t bytes_each;  ///< That a request uses, of its logits and its lists.
+  RequestLists lists;
   std::vector<DeviceRows> drafts;  ///< Those of Drafts in order, if it verifies.
 };
 
@@ -31,11 +33,19 @@ struct Cell {
 
   [[nodiscard]] sampling_rt::Spec spec() const;
 
-  /// For one row on the host, with its own parameters as scalars.
-  [[nodiscard]] sampling_rt::SampleArgs on_host(std::int64_t row) const;
+  [[nodiscard]] std::size_t bytes() const {
+    return static_cast<std::size_t>(batch) * rows.bytes_each;
+  }
+  [[nodiscard]] std::int64_t calls() const { return calls_for(bytes()); }
 
-  /// For a batch from `row` on, with the first row's parameters as scalars.
-  [[nodiscard]] sampling_rt::SampleArgs on_device(std::int64_t row) const;
+  /// R, if the work reads or writes more than its logits, with `more` bytes beside its lists.
+  [[nodiscard]] std::optional<double> read(std::size_t more = 0) const;
+
+  /// For one request on the host, with its own parameters as scalars.
+  [[nodiscard]] sampling_rt::SampleArgs on_host(std::int64_t request) const;
+
+  /// For a batch from `request` on, with the first one's parameters as scalars.
+  [[nodiscard]] sampling_rt::SampleArgs on_device(std::int64_t request) const;
 
   [[nodiscard]] std::runtime_error wrong(std::int64_t row) const;
 };

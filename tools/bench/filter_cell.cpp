@@ -6,9 +6,7 @@ Measured measure_filter(const Cell& cell) {
   const sampling_rt::Spec spec = cell.spec();
   const sampling_rt::Kernel kernel = cell.runtime.kernel(spec);
   const std::size_t row_bytes = static_cast<std::size_t>(spec.vocab) * sizeof(float);
-  const std::size_t bytes =
-      cell.rows.logits.bytes_of(cell.batch) + static_cast<std::size_t>(cell.batch) * row_bytes;
-  const std::int64_t calls = calls_for(cell.rows.logits.bytes_of(cell.batch));
+  const std::int64_t calls = cell.calls();
 
   const driver::DeviceMemory output(static_cast<std::size_t>(calls * cell.batch) * row_bytes);
   const double time = cell.timer.time(calls, [&](std::int64_t call) {
@@ -30,7 +28,7 @@ Measured measure_filter(const Cell& cell) {
              output.address() + static_cast<std::size_t>(row) * row_bytes, row_bytes);
     if (timed != expected) throw cell.wrong(row);
   });
-  return {time, cell.timer.time_reading(bytes, calls)};
+  return {time, cell.read(static_cast<std::size_t>(cell.batch) * row_bytes)};
 }
 
 }  // namespace srt::bench

@@ -18,6 +18,10 @@ struct Grid {
   std::string logits;                ///< A recording, for sampling.
   std::optional<float> temperature;  ///< For the recording, in place of the work's own.
   std::string inputs_folder;         ///< Where to save the inputs, if anywhere.
+  bool serving = false;              ///< The work on recorded rows, in place of the rest.
+  std::int64_t search = 0;           ///< How many random requests, in place of any other work.
+  std::uint64_t search_seed = 0;
+  std::optional<std::int32_t> draw_version;  ///< In place of the work's own.
   Launch launch;
   bool kernels_only = false;
 
@@ -32,7 +36,10 @@ struct Grid {
 
   [[nodiscard]] std::vector<Work> chosen_sampling() const {
     std::vector<Work> all = chosen(all_work());
-    std::erase_if(all, [&](const Work& one) { return !has(one.op); });
+    std::erase_if(all, [&](const Work& one) {
+      return !has(one.op) || (work.empty() && one.recorded != serving);
+    });
+    for (Work& one : all) one.draw_version = draw_version.value_or(one.draw_version);
     if (temperature) {
       for (Work& one : all) one = at_temperature(one, *temperature);
     }

@@ -6,7 +6,6 @@
 #include <random>
 
 #include "common/parallel.hpp"
-#include "cpu/row.hpp"
 
 namespace srt::bench {
 namespace {
@@ -68,63 +67,36 @@ void fill_scores(std::span<float> row, Scores kind, std::size_t index, std::mt19
   }
 }
 
-/// Rows of `width` words, each word_of(row, random).
-template <class WordOf>
-tools::Logits words(std::int64_t rows, std::int64_t width, std::uint64_t seed, WordOf word_of) {
-  std::vector<u32> values(static_cast<std::size_t>(rows * width));
-  std::mt19937_64 random(seed);
-  for (std::size_t i = 0; i < values.size(); ++i)
-    values[i] = static_cast<u32>(word_of(i / static_cast<std::size_t>(width), random));
-  const auto* bytes = reinterpret_cast<const char*>(values.data());
-  return {Dtype::f32, rows, width, {bytes, bytes + values.size() * sizeof(u32)}, {}};
-}
-
-std::vector<float> values_of(const tools::Logits& logits, std::size_t row) {
-  return cpu::read_row(logits.dtype, logits.row(static_cast<std::int64_t>(row)), 0,
-                       static_cast<u64>(logits.vocab));
-}
-
 }  // namespace
 
-RequestLists::RequestLists(const tools::Logits& model) {
-  const auto vocab = static_cast<std::size_t>(model.vocab);
-  std::vector<std::vector<u32>> best(static_cast<std::size_t>(model.rows));
-  parallel_for(best.size(), [&](std::size_t row) {
-    const std::vector<float> values = values_of(model, row);
-    best[row].resize(std::min<std::size_t>(vocab, 100));
-    std::vector<u32> tokens(vocab);
-    std::iota(tokens.begin(), tokens.end(), 0);
-    std::partial_sort_copy(tokens.begin(), tokens.end(), best[row].begin(), best[row].end(),
-                           [&](u32 a, u32 b) { return values[a] > values[b]; });
-  });
-  const auto any_token = [&](std::size_t, auto& random) { return random() % vocab; };
-  mask = words(model.rows, divide_up<std::int64_t>(model.vocab, 32), 1,
-               [](std::size_t, auto& random) { return random(); });
-  bias_ids = words(model.rows, kBiased, 2, any_token);
-  bias_values = words(model.rows, kBiased, 3, [](std::size_t, auto& random) {
-    return bits_of(std::uniform_real_distribution<float>(-10, 10)(random));
-  });
-  prompt = words(model.rows, kHistory, 4, any_token);
-  output = words(model.rows, kHistory, 5, [&](std::size_t row, auto& random) {
-    return random() % 4 == 0 ? best[row][random() % best[row].size()] : random() % vocab;
-  });
+tools::Logits words_of(const std::vector<u32>& words, std::int64_t width) {
+  const auto* bytes = reinterpret_cast<const char*>(words.data());
+  return {Dtype::f32,
+          std::ssize(words) / width,
+          width,
+          {bytes, bytes + words.size() * sizeof(u32)},
+          {}};
 }
 
-Drafts::Drafts(const tools::Logits& target) {
+Drafts::Drafts(const Work& work, const tools::Logits& target) {
   std::vector<float> values(static_cast<std::size_t>(target.rows * target.vocab));
   std::vector<u32> drawn(static_cast<std::size_t>(target.rows));
   for_each_row(values, target.vocab, [&](std::span<float> row, std::size_t index, auto& random) {
-    const std::vector<float> logits = values_of(target, index);
+    const std::vector<float> logits = target.row_values(index);
     const float top = std::ranges::max(logits);
     random.seed(~index);
     fill_normal(row, kNoise, random);
     double sum = 0;
     for (std::size_t i = 0; i < row.size(); ++i) sum += row[i] = std::exp(row[i] + logits[i] - top);
     for (float& weight : row) weight = static_cast<float>(weight / sum);
-    drawn[index] = std::discrete_distribution<u32>(row.begin(), row.end())(random);
+  });
+  for_each_row(values, target.vocab, [&](std::span<float> own, std::size_t index, auto& random) {
+    const std::int64_t node = work.tree ? static_cast<std::int64_t>(index) % work.rows_each() : 0;
+    const float* row = own.data() - (node == 0 ? 0 : node - parent_in_tree(node)) * target.vocab;
+    drawn[index] = std::discrete_distribution<u32>(row, row + target.vocab)(random);
   });
   probs = tools::Logits::of(values, target.vocab, Dtype::f32);
-  tokens = words(target.rows, 1, 0, [&](std::size_t row, auto&) { return drawn[row]; });
+  tokens = words_of(drawn, 1);
 }
 
 std::vector<float> model_like_rows(std::int64_t vocab) {
@@ -145,15 +117,28 @@ std::vector<float> model_like_rows(std::int64_t vocab) {
   return values;
 }
 
-std::vector<float> rows_of(Rows kind, const std::vector<float>& model, std::int64_t vocab) {
+std::vector<float> rows_of(Rows kind, const std::vector<float>& model, std::int64_t vocab,
+                           std::int64_t batch) {
   std::vector<float> values = model;
   for_each_row(values, vocab,
                [&](std::span<float> row, std::size_t index, std::mt19937_64& random) {
-                 if (kind == Rows::flat) fill_normal(row, 1, random);
+                 const bool leads = static_cast<std::int64_t>(index) % batch == 0;
+                 if (kind == Rows::flat || (kind == Rows::one_flat && leads))
+                   fill_normal(row, 1, random);
                  if (kind == Rows::equal) std::ranges::fill(row, 1.5F);
                  if (kind == Rows::sorted) std::ranges::sort(row);
                  if (kind == Rows::sorted && index % 2 == 0) std::ranges::reverse(row);
                });
+  return values;
+}
+
+std::vector<float> widened(const tools::Logits& recorded, std::int64_t vocab) {
+  std::vector<float> values(static_cast<std::size_t>(recorded.rows * vocab));
+  for_each_row(values, vocab, [&](std::span<float> row, std::size_t index, auto& /*random*/) {
+    const std::vector<float> own = recorded.row_values(index);
+    for (std::size_t i = 0; i < row.size(); ++i)
+      row[i] = i < own.size() ? own[i] : own[i % own.size()] - 6;
+  });
   return values;
 }
 
@@ -184,14 +169,18 @@ DeviceRows::DeviceRows(tools::Logits host, std::int64_t rows)
   SRT_CUDA(cuStreamSynchronize, nullptr);
 }
 
-DeviceRows DeviceRows::for_batches(tools::Logits host, const std::vector<std::int64_t>& batches,
-                                   std::int64_t rows_each) {
+std::int64_t DeviceRows::enough_rows(const std::vector<std::int64_t>& batches,
+                                     std::int64_t rows_each, std::size_t bytes_each) {
   std::int64_t rows = 0;
   for (const std::int64_t batch : batches) {
     const std::int64_t in_call = batch * rows_each;
-    rows =
-        std::max(rows, in_call * calls_for(static_cast<std::size_t>(in_call) * host.row_bytes()));
+    rows = std::max(rows, in_call * calls_for(static_cast<std::size_t>(in_call) * bytes_each));
   }
+  return rows;
+}
+
+DeviceRows DeviceRows::for_batches(tools::Logits host, const std::vector<std::int64_t>& batches) {
+  const std::int64_t rows = enough_rows(batches, 1, host.row_bytes());
   return {std::move(host), rows};
 }
 

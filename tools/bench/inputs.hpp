@@ -11,31 +11,26 @@ namespace srt::bench {
 std::vector<float> model_like_rows(std::int64_t vocab);
 
 /// Rows of another kind, as many as `model` has. Sorted ones are `model`'s, each way in turn.
-std::vector<float> rows_of(Rows kind, const std::vector<float>& model, std::int64_t vocab);
+std::vector<float> rows_of(Rows kind, const std::vector<float>& model, std::int64_t vocab,
+                           std::int64_t batch);
+
+/// Each recorded row, followed by as much as it takes of copies that are 6 lower.
+std::vector<float> widened(const tools::Logits& recorded, std::int64_t vocab);
 
 /// Rows of scores to select from, in f32. Seeded.
 std::vector<float> score_rows(Scores kind, std::int64_t columns);
 
-/// What a request brings beside its logits, for each of `model`'s rows. Seeded.
-struct RequestLists {
-  static constexpr std::int32_t kHistory = 1024;  ///< Of the prompt, and again of the output.
-  static constexpr std::int32_t kBiased = 64;
+/// Rows of words of four bytes, whatever their dtype.
+tools::Logits words_of(const std::vector<u32>& words, std::int64_t width);
 
-  explicit RequestLists(const tools::Logits& model);
+inline std::int64_t parent_in_tree(std::int64_t node) { return node == 0 ? -1 : (node - 1) / 2; }
 
-  // Words of four bytes, whatever their dtype.
-  tools::Logits mask;  ///< It allows half of the tokens.
-  tools::Logits bias_ids;
-  tools::Logits bias_values;
-  tools::Logits prompt;  ///< Uniform ids.
-  tools::Logits output;  ///< One in four is among the row's best tokens.
-};
-
-/// For each row of the target: the softmax of it plus noise, and a token drawn from that. Seeded.
+/// For each row of the target: the softmax of it plus noise, and a token drawn from that, or in a
+/// tree, from its parent's. Seeded.
 struct Drafts {
   static constexpr float kNoise = 0.7F;  ///< Its deviation, in logits.
 
-  explicit Drafts(const tools::Logits& target);
+  Drafts(const Work& work, const tools::Logits& target);
 
   tools::Logits probs;
   tools::Logits tokens;  ///< One int32 in each row.
@@ -49,9 +44,11 @@ class DeviceRows {
  public:
   DeviceRows(tools::Logits host, std::int64_t rows);
 
-  /// Enough rows for a graph of calls at any of these batch sizes.
-  static DeviceRows for_batches(tools::Logits host, const std::vector<std::int64_t>& batches,
-                                std::int64_t rows_each = 1);
+  /// Enough rows for a graph of calls at any of these batch sizes, if a row takes `bytes_each`.
+  static std::int64_t enough_rows(const std::vector<std::int64_t>& batches, std::int64_t rows_each,
+                                  std::size_t bytes_each);
+
+  static DeviceRows for_batches(tools::Logits host, const std::vector<std::int64_t>& batches);
 
   [[nodiscard]] std::int64_t rows() const { return rows_; }
 

@@ -21,8 +21,8 @@ struct Options {
 nlohmann::ordered_json measure(const Options& options, const driver::Device& device) {
   const Grid& grid = options.grid;
   const bool samples = !grid.chosen_sampling().empty();
-  const bool selects =
-      grid.has(Op::topk) && !grid.chosen(all_selection_work()).empty() && grid.logits.empty();
+  const bool selects = grid.has(Op::topk) && !grid.chosen(all_selection_work()).empty() &&
+                       grid.logits.empty() && grid.search == 0;
   if (!samples && !selects) fail(Fault::invalid_argument, "the flags leave nothing to time");
   if (!selects && !grid.ks.empty()) fail(Fault::invalid_argument, "--k is only for topk");
 
@@ -46,21 +46,39 @@ void declare(CLI::App& app, Options& options) {
   const auto list = [&](const char* name, auto& values, const char* description) {
     return app.add_option(name, values, description)->delimiter(',');
   };
-  list("--op", grid.ops, "Default: all")->check(CLI::IsMember(grid.ops));
-  list("--work", grid.work, "What to time (default: all)")->check(CLI::IsMember(names));
+  auto* ops = list("--op", grid.ops, "Default: all")->check(CLI::IsMember(grid.ops));
+  auto* work = list("--work", grid.work, "What to time (default: all but serving/)")
+                   ->check(CLI::IsMember(names));
   list("--dtype", grid.dtypes, "f32, f16 or bf16");
-  auto* vocab = list("--vocab", grid.vocabs, "Lengths of a row")->check(CLI::Range(1, 1 << 22));
+  list("--vocab", grid.vocabs, "Lengths of a row")->check(CLI::Range(1, 1 << 22));
   list("--batch", grid.batches, "Rows in a call")->check(CLI::Range(1, 65536));
   list("--k", grid.ks, "How many topk selects");
-  auto* logits =
-      app.add_option("--logits", grid.logits, "Sample these recorded logits, and time nothing else")
-          ->excludes(vocab);
-  app.add_option("--temperature", grid.temperature, "For the recording; greedy rows stay greedy")
-      ->needs(logits)
-      ->check(CLI::Range(0.001, 1000.0));
-  app.add_option("--save-inputs", grid.inputs_folder, "Write the cells' inputs to this folder");
+  auto* logits = app.add_option("--logits", grid.logits,
+                                "Sample these recorded logits, widened to each vocab");
+  auto* serving =
+      app.add_flag("--serving", grid.serving, "Time a server's traffic, on the recording")
+          ->needs(logits)
+          ->excludes(work);
+  auto* version =
+      app.add_option("--draw-version", grid.draw_version, "Default: 2 for serving/, and else 1")
+          ->check(CLI::IsMember({1, 2}));
+  auto* temperature = app.add_option("--temperature", grid.temperature,
+                                     "For the recording; greedy rows stay greedy")
+                          ->needs(logits)
+                          ->check(CLI::Range(0.001, 1000.0));
+  auto* save =
+      app.add_option("--save-inputs", grid.inputs_folder, "Write the cells' inputs to this folder");
   app.add_option("--blocks-per-row", grid.launch.blocks_per_row, "Force a launch plan");
-  app.add_flag("--ordinary-launch", grid.launch.ordinary, "Let no call overlap the one before it");
+  auto* search = app.add_option("--search", grid.search,
+                                "Time this many random requests, and list the slowest")
+                     ->check(CLI::Range(1, 100000))
+                     ->excludes(ops, work, serving, version, temperature, save);
+  app.add_option("--seed", grid.search_seed, "For the search (default 0)")->needs(search);
+  auto* early =
+      app.add_flag("--early-launch", grid.launch.early, "Let each call overlap the one before it");
+  app.add_flag("--ordinary-launch")
+      ->description("Start each call after the one before it has ended (the default)")
+      ->excludes(early);
   app.add_option("--device", options.device, "A GPU's ordinal")->check(CLI::Range(0, 1023));
   app.add_flag("--kernels-only", grid.kernels_only,
                "Leave out the host costs and the non-deterministic kernels");
@@ -81,7 +99,8 @@ int run(const Options& options) {
 
   nlohmann::ordered_json summary{
       {"card", context.device().name},
-      {"logits", options.grid.logits.empty() ? "model-like" : options.grid.logits}};
+      {"logits", options.grid.logits.empty() ? "model-like" : options.grid.logits},
+      {"launch", options.grid.launch.early ? "early" : "ordinary"}};
   if (options.grid.temperature) summary["temperature"] = *options.grid.temperature;
   summary.update(measure(options, context.device()));
   fmt::print("{}\n\n{}", context.device().name, as_tables(summary));

@@ -19,7 +19,7 @@ double geometric_mean(const std::vector<double>& ratios) {
   return std::exp(sum / static_cast<double>(ratios.size()));
 }
 
-Json judge(const std::vector<const Result*>& cells, Line line) {
+Json judge(const std::vector<const Result*>& cells, Line line, bool in_every_cell) {
   std::vector<double> over_line;
   over_line.reserve(cells.size());
   for (const Result* cell : cells) over_line.push_back(cell->time / line.at(cell->read));
@@ -28,10 +28,11 @@ Json judge(const std::vector<const Result*>& cells, Line line) {
   return {{"line", fmt::format("{:g} R + {:g}", line.slope, line.offset)},
           {"geometric_mean", mean},
           {"worst", worst},
-          {"met", mean <= 1 && worst <= kWorstCell}};
+          {"met", mean <= 1 && worst <= (in_every_cell ? 1 : kWorstCell)}};
 }
 
 /// Each piece of work is judged alone, so an easy one cannot carry a hard one on the same line.
+/// A search lists its slowest requests first.
 Json verdicts(const std::vector<Result>& results) {
   std::map<std::tuple<Op, Bar, std::string>, std::vector<const Result*>> groups;
   for (const Result& result : results)
@@ -40,8 +41,12 @@ Json verdicts(const std::vector<Result>& results) {
   for (const auto& [name, cells] : groups) {
     const auto& [op, bar, work] = name;
     Json& line = lines.emplace_back(Json{{"work", work}});
-    line.update(judge(cells, bar.must));
-    line["goal"] = judge(cells, bar.goal);
+    line.update(judge(cells, bar.must, bar.in_every_cell));
+    line["goal"] = judge(cells, bar.goal, bar.in_every_cell);
+  }
+  if (!results.empty() && results[0].bar.in_every_cell) {
+    std::ranges::stable_sort(lines.get_ref<Json::array_t&>(), std::greater{},
+                             [](const Json& line) { return line["worst"].get<double>(); });
   }
   return lines;
 }

@@ -14,21 +14,21 @@ driver::DeviceMemory per_row(const Work& work, std::int64_t rows, T Parameters::
 
 /// A call's outputs are words of one buffer: the tokens, then logprobs, ranks, top ids and top
 /// logprobs if the work has them.
-std::int64_t words_each(const Work& work) {
-  return work.top_logprobs == 0 ? 1 : 3 + 2 * work.top_logprobs;
-}
+std::int64_t words_each(const Work& work) { return work.logprobs ? 3 + 2 * *work.logprobs : 1; }
 
 struct Outputs {
   std::int32_t* words;
   std::int64_t rows;
-  std::int64_t top;
+  std::optional<std::int32_t> logprobs;
 
   void point(sampling_rt::SampleArgs& args, std::int64_t row) const {
     args.tokens = words + row;
-    if (top == 0) return;
-    args.top_count = static_cast<std::int32_t>(top);
+    if (!logprobs) return;
     args.logprob = reinterpret_cast<float*>(words + rows + row);
     args.rank = words + 2 * rows + row;
+    args.top_count = *logprobs;
+    const std::int64_t top = *logprobs;
+    if (top == 0) return;
     args.top_ids = words + 3 * rows + row * top;
     args.top_logprobs = reinterpret_cast<float*>(words + (3 + top) * rows + row * top);
   }
@@ -46,7 +46,7 @@ void check(const Cell& cell, std::vector<std::int32_t> words, std::int64_t rows)
   check_some(rows, [&](std::int64_t row) {
     std::vector<std::int32_t> own = words;
     sampling_rt::SampleArgs args = cell.on_host(row);
-    Outputs{own.data(), rows, cell.work.top_logprobs}.point(args, row);
+    Outputs{own.data(), rows, cell.work.logprobs}.point(args, row);
     args.seed = sampling_rt_row_seed(kSeed, static_cast<std::uint64_t>(row % cell.batch));
     args.position = static_cast<std::uint64_t>(row / cell.batch);
     if (cell.deterministic) {
@@ -63,7 +63,7 @@ void check(const Cell& cell, std::vector<std::int32_t> words, std::int64_t rows)
 
 Measured measure_sample(const Cell& cell) {
   const sampling_rt::Kernel kernel = cell.runtime.kernel(cell.spec());
-  const std::int64_t calls = calls_for(cell.rows.logits.bytes_of(cell.batch));
+  const std::int64_t calls = cell.calls();
   const std::int64_t rows = calls * cell.batch;
 
   const std::vector<std::int32_t> unwritten(static_cast<std::size_t>(rows * words_each(cell.work)),
@@ -77,7 +77,7 @@ Measured measure_sample(const Cell& cell) {
   const double time = cell.timer.time(calls, [&](std::int64_t call) {
     const std::int64_t first = call * cell.batch;
     sampling_rt::SampleArgs args = cell.on_device(first);
-    Outputs{output.get<std::int32_t>(), rows, cell.work.top_logprobs}.point(args, first);
+    Outputs{output.get<std::int32_t>(), rows, cell.work.logprobs}.point(args, first);
     args.seed = kSeed;
     args.position = static_cast<std::uint64_t>(call);
     if (cell.work.parameters.size() > 1) {
@@ -89,10 +89,7 @@ Measured measure_sample(const Cell& cell) {
     kernel.sample(args, cell.timer.stream().get());
   });
   check(cell, tools::from_device(output, unwritten.size()), rows);
-  std::size_t bytes = cell.rows.logits.bytes_of(cell.batch);
-  for (const DeviceRows& list : cell.rows.lists) bytes += list.bytes_of(cell.batch);
-  return {time, cell.rows.lists.empty() ? std::nullopt
-                                        : std::optional(cell.timer.time_reading(bytes, calls))};
+  return {time, cell.read()};
 }
 
 }  // namespace srt::bench

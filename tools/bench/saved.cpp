@@ -4,6 +4,7 @@
 
 #include <array>
 #include <fstream>
+#include <map>
 
 #include "common/error.hpp"
 #include "common/text.hpp"
@@ -16,16 +17,23 @@ struct Role {
   const char* dtype;
 };
 
-constexpr std::array kRowKinds{"model", "flat", "equal", "sorted"};
-
 // In the order of WorkRows.
-constexpr std::array kListRoles{Role{"mask", "i32"}, Role{"bias_ids", "i32"},
-                                Role{"bias_values", "f32"}, Role{"prompt", "i32"},
-                                Role{"output", "i32"}};
 constexpr std::array kDraftRoles{Role{"draft_probs", "f32"}, Role{"draft_tokens", "i32"}};
 
 std::string file_for(std::string_view name, const tools::Logits& logits) {
   return fmt::format("{}-{}-{}.bin", name, name_of(logits.dtype), logits.vocab);
+}
+
+/// Of the inputs that a row uses only in part, or not at all.
+std::map<std::string, std::int32_t> used_columns(const Extras& extras) {
+  std::map<std::string, std::int32_t> used{
+      {"bias_ids", extras.bias.length},
+      {"bias_values", extras.bias.length},
+      {"prompt", extras.repetition != 1 ? extras.prompt.length : 0},
+      {"output", extras.has_penalties() ? extras.output.length : 0}};
+  if (extras.mask == Mask::unused) used["mask"] = 0;
+  if (extras.repetition == 1) used["prompt_bitmask"] = 0;
+  return used;
 }
 
 Json parameters_of(const Work& work) {
@@ -45,25 +53,32 @@ Json SavedInputs::task(const Work& work, const WorkRows& rows) {
   if (folder_.empty()) return nullptr;
   const tools::Logits& logits = rows.logits.host();
   Json inputs;
-  const auto add = [&](const char* role, const DeviceRows& of, std::string_view dtype) {
-    const char* kind = kRowKinds.at(static_cast<std::size_t>(work.rows));
-    inputs[role] = save(file_for(fmt::format("{}/{}", kind, role), logits), of.host(), dtype);
+  const auto add = [&](const char* role, const DeviceRows& of, std::string_view dtype,
+                       std::string_view folder) {
+    inputs[role] = save(file_for(fmt::format("{}/{}", folder, role), logits), of.host(), dtype);
   };
-  add("logits", rows.logits, name_of(logits.dtype));
-  for (std::size_t i = 0; i < rows.lists.size(); ++i)
-    add(kListRoles.at(i).name, rows.lists[i], kListRoles.at(i).dtype);
-  for (std::size_t i = 0; i < rows.drafts.size(); ++i)
-    add(kDraftRoles.at(i).name, rows.drafts[i], kDraftRoles.at(i).dtype);
+  add("logits", rows.logits, name_of(logits.dtype),
+      work.rows == Rows::one_flat ? fmt::format("one-flat-in-{}", work.batches[0])
+                                  : name_of(work.rows));
+  for (const RequestLists::Input& list : rows.lists.inputs())
+    add(list.role, list.rows, list.dtype == SAMPLING_RT_F32 ? "f32" : "i32", work.name);
+  for (std::size_t i = 0; i < rows.drafts.size(); ++i) {
+    add(kDraftRoles.at(i).name, rows.drafts[i], kDraftRoles.at(i).dtype,
+        work.tree ? work.name : name_of(work.rows));
+  }
 
   Json task{{"inputs", inputs}, {"chain", work.chain}, {"parameters", parameters_of(work)}};
-  if (work.prepared) {
-    task["penalties"] = {{"repetition", kRepetitionPenalty},
-                         {"frequency", kFrequencyPenalty},
-                         {"presence", kPresencePenalty}};
+  if (const Extras& extras = work.extras; extras.used_bytes(logits.vocab) != 0) {
+    task["penalties"] = {{"repetition", extras.repetition},
+                         {"frequency", extras.frequency},
+                         {"presence", extras.presence}};
   }
-  if (work.top_logprobs != 0) task["top_logprobs"] = work.top_logprobs;
+  for (const auto& [role, used] : used_columns(work.extras)) {
+    if (inputs.contains(role)) task["inputs"][role]["used_columns"] = used;
+  }
+  if (work.logprobs) task["top_logprobs"] = *work.logprobs;
   if (work.op == Op::verify) {
-    task["drafts"] = kDrafts;
+    task["drafts"] = work.drafts;
     task["rule"] = name_of(work.rule);
     task["draft_normalized"] = !work.sums_drafts;
   }

@@ -10,7 +10,7 @@
 namespace srt::bench {
 
 /// A file holds bare elements, row after row. Call c of a cell reads the rows from c * batch on
-/// (five times that to verify), and row r of those is the file's row r modulo its count.
+/// (times the nodes, to verify), and row r of those is the file's row r modulo its count.
 class SavedInputs {
  public:
   /// With no folder, nothing is saved and every task is null.

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "shared/scalar.hpp"
+#include "core/scalar.hpp"
 
 namespace srt::bench {
 namespace {

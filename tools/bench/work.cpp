@@ -1,37 +1,48 @@
 #include "tools/bench/work.hpp"
 
 #include <algorithm>
+#include <array>
 
 namespace srt::bench {
+
+const char* name_of(Rows rows) {
+  return std::array{"model", "flat", "equal", "sorted", "one-flat"}.at(
+      static_cast<std::size_t>(rows));
+}
+
+std::size_t Extras::used_bytes(std::int64_t vocab) const {
+  const std::int64_t bits = (vocab + 31) / 32;
+  std::int64_t words = (mask == Mask::half ? bits : 0) + 2 * std::int64_t{bias.length};
+  if (repetition != 1) words += dense ? bits : prompt.length;
+  if (has_penalties()) words += dense ? vocab : output.length;
+  return 4 * static_cast<std::size_t>(words);
+}
 
 std::int32_t Work::largest_top_k() const {
   return std::ranges::max(parameters, {}, &Parameters::top_k).top_k;
 }
 
 std::vector<Work> all_work() {
-  const Bar small{{1.15, 6}, {1.05, 3}};
   const Bar wide{{2, 12}, {1.25, 5}};
   const Bar hostile{{6, 40}, {3, 15}};
   const Parameters greedy{.temperature = 0};
-  const Parameters usual{.top_k = 50, .top_p = 0.9F};
-  const Parameters top_p{.top_p = 0.95F};
   const Parameters min_p{.min_p = 0.05F};
   const Parameters temperature{.temperature = 0.8F};
   const Parameters large_k{.top_k = 1024};
 
   std::vector<Work> work{
-      {"greedy", small, {greedy}},
-      {"top-k-64", small, {{.top_k = 64}}},
-      {"top-k-50-p", small, {usual}},
-      {"per-row-k-p", small, {usual, {0.7F, 20, 0.8F}, {1.2F, 64, 0.95F}, {0.6F, 40}, {1, 5}}},
+      {"greedy", kSmall, {greedy}},
+      {"top-k-64", kSmall, {{.top_k = 64}}},
+      {"top-k-50-p", kSmall, {kUsual}},
+      {"per-row-k-p", kSmall, {kUsual, {0.7F, 20, 0.8F}, {1.2F, 64, 0.95F}, {0.6F, 40}, {1, 5}}},
   };
   const std::vector<Work> wide_work{
-      {"top-p", wide, {top_p}},
+      {"top-p", wide, {kTopP}},
       {"min-p", wide, {min_p}},
       {"temperature", wide, {temperature}},
       {"top-k-1024", wide, {large_k}},
-      {"joint", wide, {usual}, "joint"},
-      {"mixed", wide, {greedy, usual, top_p, min_p, temperature, large_k}},
+      {"joint", wide, {kUsual}, "joint"},
+      {"mixed", wide, {greedy, kUsual, kTopP, min_p, temperature, large_k}},
   };
   work.insert(work.end(), wide_work.begin(), wide_work.end());
   for (const auto& [name, rows] :
@@ -40,38 +51,45 @@ std::vector<Work> all_work() {
       work.push_back({name + base.name, hostile, base.parameters, base.chain, rows});
     }
   }
+  const Extras request{.mask = Mask::half,
+                       .bias = {64},
+                       .prompt = {1024},
+                       .output = {1024, Ids::favoured},
+                       .repetition = 1.1F,
+                       .frequency = 0.2F,
+                       .presence = 0.3F};
   const Bar filtering{{1.6, 14}, {1.2, 6}};
-  const Bar verifying{{2, 25}, {1.25, 10}};
   work.insert(
       work.end(),
       {
           {.name = "request",
            .bar = {{1.4, 10}, {1.15, 5}},
            .parameters = {{.top_k = 50}},
-           .prepared = true},
+           .extras = request},
           {.name = "request-logprobs",
            .bar = {{2, 16}, {1.25, 7}},
            .parameters = {{.top_k = 50}},
-           .prepared = true,
-           .top_logprobs = 5},
+           .extras = request,
+           .logprobs = 5},
           {.name = "filter-softmax",
            .bar = filtering,
            .parameters = {temperature},
            .op = Op::filter},
-          {.name = "filter-top-k-p", .bar = filtering, .parameters = {usual}, .op = Op::filter},
-          {.name = "filter-top-p", .bar = filtering, .parameters = {top_p}, .op = Op::filter},
-          {.name = "verify-rejection", .bar = verifying, .parameters = {top_p}, .op = Op::verify},
+          {.name = "filter-top-k-p", .bar = filtering, .parameters = {kUsual}, .op = Op::filter},
+          {.name = "filter-top-p", .bar = filtering, .parameters = {kTopP}, .op = Op::filter},
+          {.name = "verify-rejection", .bar = kVerifying, .parameters = {kTopP}, .op = Op::verify},
           {.name = "verify-weights",
-           .bar = verifying,
-           .parameters = {top_p},
+           .bar = kVerifying,
+           .parameters = {kTopP},
            .op = Op::verify,
            .sums_drafts = true},
           {.name = "verify-match",
-           .bar = verifying,
-           .parameters = {top_p},
+           .bar = kVerifying,
+           .parameters = {kTopP},
            .op = Op::verify,
            .rule = Rule::match},
       });
+  std::ranges::move(serving_work(), std::back_inserter(work));
   return work;
 }
 

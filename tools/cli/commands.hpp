@@ -13,20 +13,19 @@ struct Common {
   bool json = false;
   std::optional<std::string> cache_dir;
 
-  [[nodiscard]] sampling_rt::Runtime runtime() const {
+  [[nodiscard]] sampling_rt::Options options() const {
     sampling_rt::Options options;
     if (cache_dir) options.cache_dir = cache_dir->c_str();
-    return sampling_rt::Runtime(options);
+    return options;
   }
+
+  [[nodiscard]] sampling_rt::Runtime runtime() const { return sampling_rt::Runtime(options()); }
 };
 
 struct SampleCommand {
   std::string logits;
   std::optional<std::string> tensor;
-  float temperature = 1;
-  std::int64_t top_k = 0;
-  float top_p = 1;
-  float min_p = 0;
+  sampling_rt::SampleArgs stages;  ///< Only the stages' scalars and the draw's version are set.
   std::string chain = "hf";
   std::string ties = "first";
   bool deterministic = true;
@@ -53,8 +52,7 @@ struct PrewarmCommand {
   std::optional<std::string> manifest;
   std::vector<std::string> logs;
   std::optional<std::string> model;
-  std::map<std::string, std::vector<std::string>>
-      fields;  ///< A spec's, by name; empty if not given.
+  std::map<std::string, std::vector<std::string>> fields;  ///< A spec's; empty if not given.
   std::vector<std::string> archs;
   std::optional<std::string> write_manifest;
   std::int32_t jobs = 0;

@@ -4,26 +4,29 @@
 
 #include "common/error.hpp"
 #include "common/text.hpp"
-#include "driver/cuda.hpp"
 
 namespace srt::cli {
 namespace {
 
-Device choose_automatically() {
-  try {
-    if (driver::Device::count() == 0) fail(Fault::unavailable, "no GPU is visible");
-    fmt::print(stderr, "device: cuda:0 ({})\n", driver::Device::at(0).name);
-    return {0};
-  } catch (const Error& error) {
-    fmt::print(stderr, "device: cpu, because {}\n", printable(error.what()));
-    return {SAMPLING_RT_DEVICE_CPU};
+Device choose_automatically(const sampling_rt::Runtime& runtime) {
+  const Json system = Json::parse(runtime.describe_system());
+  std::string problem = system["driver"].value("problem", "no GPU is visible");
+  for (const Json& device : system["devices"]) {
+    if (device["ok"] == true) {
+      const Device chosen{device["ordinal"].get<std::int32_t>()};
+      fmt::print(stderr, "device: {} ({})\n", chosen.name(), device["name"].get<std::string>());
+      return chosen;
+    }
+    problem = device["problem"];
   }
+  fmt::print(stderr, "device: cpu, because {}\n", printable(problem));
+  return {SAMPLING_RT_DEVICE_CPU};
 }
 
 }  // namespace
 
-Device choose_device(std::string_view text) {
-  if (text == "auto") return choose_automatically();
+Device choose_device(const sampling_rt::Runtime& runtime, std::string_view text) {
+  if (text == "auto") return choose_automatically(runtime);
   if (text == "cpu") return {SAMPLING_RT_DEVICE_CPU};
   if (text == "cuda") return {0};
   constexpr std::string_view kPrefix = "cuda:";

@@ -18,7 +18,7 @@ struct Device {
 };
 
 /// From the text of --device. With "auto", it says on standard error which it took.
-Device choose_device(std::string_view text);
+Device choose_device(const sampling_rt::Runtime& runtime, std::string_view text);
 
 /// The counts `built` and `reused`.
 Json modules_of(const sampling_rt::Runtime& runtime);

@@ -44,6 +44,7 @@ int doctor(const Common& common) {
   }
   for (const Json& folder : system["readonly_dirs"]) print("layer", folder, {{"path", ""}});
   print("cache", system["cache"], {{"path", ""}});
+  if (system.contains("log")) print("log", system["log"], {{"path", ""}});
   if (no_compile)
     fmt::print("No-compile mode is on, so only cached modules are used and NVRTC is not needed.\n");
   fmt::print("This machine can sample on {}, and {} prewarm a cache.\n",

@@ -21,20 +21,6 @@ const Json& typed_field(const Json& event, const char* name,
   return value;
 }
 
-/// Whether more text could have made this one of the library's lines.
-bool is_cut_off(std::string_view text) {
-  if (!text.starts_with('{')) return false;
-  try {
-    return Json::parse(text, [](int depth, Json::parse_event_t /*event*/,
-                                Json& /*value*/) { return depth < 2; })
-        .is_discarded();
-  } catch (const Json::parse_error& error) {
-    return error.byte > text.size();
-  } catch (const Json::exception&) {
-    return false;
-  }
-}
-
 class Reader {
  public:
   void read(const std::string& path) {
@@ -87,7 +73,7 @@ class Reader {
   }
 
   void add_piece(std::string_view text, bool may_be_cut) {
-    if (may_be_cut && is_cut_off(text)) {
+    if (may_be_cut && text.starts_with('{') && is_unfinished_json(text)) {
       ++logs_.cut_lines;
     } else {
       add_event(parse_json(text));
@@ -100,7 +86,7 @@ class Reader {
     }
     check_fields("an event", event,
                  {"version", "time", "pid", "event", "spec", "arch", "duration_ms", "key", "from",
-                  "served_k", "reasons", "error", "path", "message"});
+                  "served_k", "served_arch", "reasons", "error", "path", "message"});
     const std::string kind =
         lower_case(typed_field(event, "event", &Json::is_string, "text").get<std::string>());
     check_name("event", kind, {"built", "reused", "failed", "damaged", "warning"});
@@ -131,6 +117,8 @@ class Reader {
           typed_field(event, "served_k", &Json::is_number_integer, "a whole number")
               .get<std::int64_t>());
     }
+    if (event.contains("served_arch") && module.served_arch.size() < 16)
+      module.served_arch.insert(arch_name(arch_from_json(event["served_arch"])));
     if (event.contains("error") && module.first_error.empty()) {
       module.first_error =
           typed_field(event, "error", &Json::is_string, "text").get<std::string>().substr(0, 1000);

@@ -23,6 +23,7 @@ struct LoggedModule {
   Counts counts = {};
   std::set<std::string> reasons = {};
   std::set<std::int64_t> served_k = {};
+  std::set<std::string> served_arch = {};
   std::string first_error = {};
 };
 
@@ -35,7 +36,7 @@ struct Logs {
 };
 
 /// Streams the files, so memory grows with the distinct modules and not with the lines. A line that
-/// a kill cut off is counted and warned of. Anything else that is not an event is an error, and so
+/// was cut off is counted and warned of. Anything else that is not an event is an error, and so
 /// is a file with no request in it.
 Logs read_logs(const std::vector<std::string>& paths);
 

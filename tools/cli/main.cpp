@@ -1,7 +1,11 @@
 // sampling-rt: the flags of every command.
+#include <fmt/ranges.h>
+
 #include <charconv>
 #include <functional>
 
+#include "ops/inputs.hpp"
+#include "spec/fields.hpp"
 #include "tools/cli/commands.hpp"
 #include "tools/common/program.hpp"
 
@@ -26,6 +30,27 @@ CLI::Validator number() {
     return in_quotes(text) + " is not a number that float32 holds";
   };
   return {check, ""};
+}
+
+std::string dashed(std::string name) {
+  std::ranges::replace(name, '_', '-');
+  return name;
+}
+
+template <class Value, class Given>
+std::string help_for(const SpecField<Value, Given>& field) {
+  const Spec defaults;
+  if constexpr (std::is_same_v<Value, bool>) {
+    return fmt::format("{}: true or false (default {})", field.help, defaults.*field.member);
+  } else if constexpr (HasChoices<Value>) {
+    const std::string help =
+        fmt::format("{}: {}", field.help, fmt::join(choice_names<Value>(), ", "));
+    return field.rules.required(defaults)
+               ? help
+               : fmt::format("{} (default {})", help, name_of(defaults.*field.member));
+  } else {
+    return field.help;
+  }
 }
 
 class Parser {
@@ -70,38 +95,21 @@ class Parser {
 
   void add_prewarm(CLI::App& app) {
     const auto list = [&](const std::string& name, std::vector<std::string>& values,
-                          const char* description) {
+                          const std::string& description) {
       return app.add_option("--" + name, values, description)
           ->delimiter(',')
           ->allow_extra_args(false);
     };
-    const auto field = [&](const std::string& name, const char* description) {
-      std::string dashed = name;
-      std::ranges::replace(dashed, '_', '-');
-      return list(dashed == name ? name : name + ",--" + dashed, prewarm_.fields[name],
-                  description);
-    };
     app.add_option("MANIFEST", prewarm_.manifest, "A JSON file of specs");
     app.add_option("--from-log", prewarm_.logs, "Take the specs that these logs asked for");
     app.add_option("--model", prewarm_.model,
-                   "Take the vocab and dtype from a Hugging Face config.json");
-    field("op", "sample (default), topk, filter or verify");
-    field("dtype", "f32, f16 or bf16");
-    field("vocab", "Vocabulary sizes; for topk, the longest row");
-    field("k", "The largest top-k expected, or 0 (default); for topk, how many to select");
-    field("deterministic", "true (default) or false");
-    field("chain", "A preset or stages; repeat it for several")->delimiter('\0');
-    field("ties", "first (default) or all; for topk, first or last");
-    field("sort", "For topk: none (default), ascending or value");
-    field("input", "logits (default) or probs");
-    field("bitmask", "Whether calls may have a grammar mask: false (default) or true");
-    field("logit_bias", "Likewise for a logit bias");
-    field("penalties", "Likewise for penalties");
-    field("logprobs", "For sample: none (default), raw or processed");
-    field("output", "For filter: probs (default) or logits");
-    field("rule", "For verify: rejection (default), target_only or match");
-    field("draft", "For rejection: probs (default) or logits");
-    field("draft_dtype", "Of draft probabilities (default f32)");
+                   "Take the vocab and dtype from a Hugging Face model's folder or config.json");
+    for_each_row(kSpecFields, [&]<class Value, class Given>(const SpecField<Value, Given>& field) {
+      const std::string name = field.name;
+      CLI::Option* option = list(dashed(name) == name ? name : name + ",--" + dashed(name),
+                                 prewarm_.fields[name], help_for(field));
+      if (std::is_same_v<Value, Chain>) option->delimiter('\0');
+    });
     list("arch", prewarm_.archs,
          "Such as sm_90 (default: the manifest's or log's, else this machine's)");
     auto* check =
@@ -112,7 +120,7 @@ class Parser {
     app.add_option("-j,--jobs", prewarm_.jobs, "Compiles at once (default: the cores)")
         ->transform(number<unsigned>())
         ->check(CLI::Range(1, 1024));
-    app.footer("A spec's flags, but for --chain, take lists such as --k 0,50, which multiply out.");
+    app.footer("A spec's flags take lists such as --k 0,50, which multiply out. Repeat --chain.");
   }
 
   void add_cache() {
@@ -131,7 +139,8 @@ class Parser {
 
   void add_report(CLI::App& app) {
     app.add_option("LOG", report_.logs, "Files that SAMPLING_RT_LOG_FILE named")->required();
-    app.add_option("--max-built", report_.max_built, "Exit 1 if more were built, or if any failed")
+    app.add_option("--max-built", report_.max_built,
+                   "Exit 1 if more were built, if any failed, or if a line was cut off")
         ->transform(number<std::uint64_t>());
     app.add_flag("--markdown", report_.markdown, "Print Markdown, for a CI job's summary");
   }
@@ -139,17 +148,19 @@ class Parser {
   void add_sampling(CLI::App& app) {
     app.add_option("LOGITS", sample_.logits, "A .npy or .safetensors file")->required();
     app.add_option("--tensor", sample_.tensor, "Which of several tensors (default: logits)");
-    app.add_option("--temperature", sample_.temperature, "0 is greedy (default 1)")
-        ->transform(number<float>());
-    app.add_option("--top-k", sample_.top_k, "Default 0, which is off")
-        ->transform(number<std::int64_t>());
-    app.add_option("--top-p", sample_.top_p, "Default 1, which is off")->transform(number<float>());
-    app.add_option("--min-p", sample_.min_p, "Default 0, which is off")->transform(number<float>());
+    for_each_row(ops::kStageInputs, [&](const auto& input) {
+      app.add_option("--" + dashed(input.name), sample_.stages.*input.scalar,
+                     fmt::format("{} (default {})", input.rules.help, input.off))
+          ->transform(number<decltype(input.off)>());
+    });
     app.add_option("--chain", sample_.chain, "hf (default), vllm, joint, llamacpp, mlx, or stages");
     app.add_option("--ties", sample_.ties, "Default first")->check(CLI::IsMember({"first", "all"}));
     app.add_option("--seed", sample_.seed, "Default 0")->transform(number<std::uint64_t>());
     app.add_option("--draws", sample_.draws, "For each row, at positions 0 to N-1")
         ->transform(number<std::int64_t>());
+    app.add_option("--draw-version", sample_.stages.draw_version,
+                   "1 (the default if deterministic) or 2")
+        ->check(CLI::IsMember({1, 2}));
     add_running(app, sample_);
   }
 
@@ -158,7 +169,7 @@ class Parser {
     app.add_option("--tensor", topk_.tensor, "Which of several tensors (default: scores)");
     app.add_option("--k", topk_.k, "From 1 to 8192")->required()->transform(number<std::int64_t>());
     app.add_option("--sort", topk_.sort, "By index (the default if deterministic), or best first")
-        ->check(CLI::IsMember({"none", "ascending", "value"}));
+        ->check(CLI::IsMember(choice_names<Sort>()));
     auto* lengths = app.add_option("--lengths", topk_.lengths, "A file with each request's length");
     app.add_option("--rows-per-request", topk_.rows_per_request,
                    "Row j of n has its request's length - n + 1 + j (default 1)")

@@ -19,6 +19,7 @@ std::string line_for(const Json& module) {
       module["arch"].is_string() ? module["arch"].get<std::string>() : shown(module["arch"]);
   std::string what = fmt::format("{} {} for {}", module["result"].get<std::string>(),
                                  describe_spec(module["spec"]), arch);
+  if (module.contains("served_arch")) what += ", as " + module["served_arch"].get<std::string>();
   std::erase(what, '\n');
   return printable(what);
 }

@@ -28,7 +28,9 @@ Json logs_json(const Logs& logs) {
     Json& entry =
         result["modules"].emplace_back(Json{{"spec", module.spec}, {"arch", module.arch}});
     entry.update(counts_json(module.counts));
-    entry.update({{"reasons", module.reasons}, {"served_k", module.served_k}});
+    entry.update({{"reasons", module.reasons},
+                  {"served_k", module.served_k},
+                  {"served_arch", module.served_arch}});
     if (!module.first_error.empty()) entry["error"] = module.first_error;
   }
   return result;
@@ -40,6 +42,8 @@ std::string notes_on(const LoggedModule& module) {
     notes.push_back(fmt::format("built for: {}", fmt::join(module.reasons, ", ")));
   if (!module.served_k.empty())
     notes.push_back(fmt::format("served by k={}", fmt::join(module.served_k, ", ")));
+  if (!module.served_arch.empty())
+    notes.push_back(fmt::format("served by {}", fmt::join(module.served_arch, ", ")));
   if (!module.first_error.empty()) notes.push_back("error: " + in_quotes(module.first_error));
   return fmt::format("{}", fmt::join(notes, "; "));
 }
@@ -92,8 +96,8 @@ int report(const Common& common, const ReportCommand& command) {
   if (common.json && command.markdown)
     fail(Fault::invalid_argument, "give --json or --markdown, not both");
   const Logs logs = read_logs(command.logs);
-  const bool passed =
-      !command.max_built || (logs.total.built <= *command.max_built && logs.total.failed == 0);
+  const bool passed = !command.max_built || (logs.total.built <= *command.max_built &&
+                                             logs.total.failed == 0 && logs.cut_lines == 0);
   if (common.json) {
     Json result = logs_json(logs);
     if (command.max_built) result["passed"] = passed;
@@ -106,6 +110,10 @@ int report(const Common& common, const ReportCommand& command) {
   if (passed) return 0;
   fmt::print(stderr, "check failed: {} built where --max-built allows {}, and {} failed\n",
              logs.total.built, command.max_built.value_or(0), logs.total.failed);
+  if (logs.cut_lines > 0) {
+    fmt::print(stderr, "{} lines were cut off, by a kill or a full disk, and may hide builds\n",
+               logs.cut_lines);
+  }
   return 1;
 }
 

@@ -1,6 +1,4 @@
 // sampling-rt sample, and sampling-rt audit.
-#include "ops/sample.hpp"
-
 #include <fmt/ranges.h>
 
 #include <algorithm>
@@ -19,16 +17,13 @@ namespace {
 struct Job {
   explicit Job(const SampleCommand& command)
       : logits(tools::Logits::read(command.logits, command.tensor)),
-        spec(logits.spec(std::max<std::int64_t>(command.top_k, 0))) {
+        spec(logits.spec(std::max<std::int64_t>(command.stages.top_k, 0))),
+        args(command.stages) {
     if (logits.rounded_from_f64)
       fmt::print(stderr, "note: the float64 logits are rounded to float32\n");
     spec.chain = command.chain.c_str();
-    spec.ties = command.ties == "all" ? SAMPLING_RT_TIES_ALL : SAMPLING_RT_TIES_FIRST;
+    spec.ties = constant_named<Ties>("--ties", command.ties);
     spec.deterministic = command.deterministic ? 1 : 0;
-    args.temperature = command.temperature;
-    args.top_k = command.top_k;
-    args.top_p = command.top_p;
-    args.min_p = command.min_p;
     args.seed = command.seed.value_or(0);
     args.token_dtype = SAMPLING_RT_I64;
     // With no rows yet this only checks the flags, before anything is compiled for them.
@@ -38,7 +33,7 @@ struct Job {
   }
 
   void make_room_for(std::int64_t draws) {
-    if (draws < 1 || draws > ops::kMostOutputs / std::max<std::int64_t>(logits.rows, 1)) {
+    if (draws < 1 || draws > SAMPLING_RT_MAX_OUTPUTS / std::max<std::int64_t>(logits.rows, 1)) {
       reject("--draws", draws, "at least 1, with rows * draws at most 2^27 - 1");
     }
     use({draws, std::vector<std::int64_t>(static_cast<std::size_t>(logits.rows * draws))});
@@ -114,8 +109,8 @@ int sample(const Common& common, const SampleCommand& command) {
   job.make_room_for(command.draws.value_or(1));
   std::vector<std::uint32_t> status(static_cast<std::size_t>(job.logits.rows));
   job.args.status = status.data();
-  const Device device = choose_device(command.device);
   const sampling_rt::Runtime runtime = common.runtime();
+  const Device device = choose_device(runtime, command.device);
   runtime.kernel(job.spec, device.number).sample_host(job.args);
   warn_of_flags(status);
 
@@ -154,8 +149,8 @@ int audit(const Common& common, const SampleCommand& command) {
     constexpr std::int64_t kUsualDraws = 100'000;
     job.make_room_for(
         command.draws.value_or(divide_up(kUsualDraws, std::max<std::int64_t>(job.logits.rows, 1))));
-    const Device device = choose_device(command.device);
     const sampling_rt::Runtime runtime = common.runtime();
+    const Device device = choose_device(runtime, command.device);
     report = runtime.kernel(job.spec, device.number).audit(job.args);
     source = modules_of(runtime);
     source["device"] = device.name();

@@ -1,9 +1,10 @@
 // sampling-rt topk.
 #include <fmt/ranges.h>
 
+#include <utility>
+
 #include "common/error.hpp"
 #include "common/text.hpp"
-#include "ops/kernel.hpp"
 #include "tools/cli/commands.hpp"
 #include "tools/cli/device.hpp"
 #include "tools/common/logits.hpp"
@@ -14,6 +15,14 @@ namespace {
 /// Keeps the integers that a call's arrays point to.
 class IntegerFiles {
  public:
+  /// Whether the file is requests x n, with an element for each of `rows`.
+  static bool is_by_row(const std::optional<std::string>& path, const char* name,
+                        std::int64_t rows) {
+    if (!path) return false;
+    const tools::TensorLayout layout = tools::TensorFile(*path, {}, name).layout();
+    return layout.shape.size() > 1 && std::cmp_equal(layout.bytes() / layout.type.bytes, rows);
+  }
+
   sampling_rt_array read(const std::optional<std::string>& path, const char* name,
                          std::int64_t count, const char* unit) {
     if (!path) return {};
@@ -30,27 +39,22 @@ class IntegerFiles {
   std::vector<std::vector<std::int64_t>> kept_;
 };
 
-sampling_rt_sort sort_named(std::string_view name) {
-  return name == "value"       ? SAMPLING_RT_SORT_VALUE
-         : name == "ascending" ? SAMPLING_RT_SORT_ASCENDING
-                               : SAMPLING_RT_SORT_NONE;
-}
-
 }  // namespace
 
 int topk(const Common& common, const TopKCommand& command) {
   const tools::Logits scores = tools::Logits::read(command.scores, command.tensor, "scores");
   if (scores.rounded_from_f64)
     fmt::print(stderr, "note: the float64 scores are rounded to float32\n");
-  sampling_rt::Spec spec = sampling_rt::Spec::topk(tools::public_dtype(scores.dtype), scores.vocab,
-                                                   command.k, sort_named(command.sort));
+  sampling_rt::Spec spec =
+      sampling_rt::Spec::topk(tools::public_dtype(scores.dtype), scores.vocab, command.k,
+                              constant_named<Sort>("--sort", command.sort));
   spec.deterministic = command.deterministic ? 1 : 0;
   static_cast<void>(spec.to_json());  // Checks k, before room is made for it.
   if (scores.rows % command.rows_per_request != 0) {
     reject("--rows-per-request", command.rows_per_request,
            fmt::format("a divisor of the rows ({})", scores.rows));
   }
-  if (scores.rows * command.k > ops::kMostOutputs)
+  if (scores.rows * command.k > SAMPLING_RT_MAX_OUTPUTS)
     reject("--k", command.k, "such that rows * k is at most 2^27 - 1");
 
   IntegerFiles files;
@@ -62,12 +66,14 @@ int topk(const Common& common, const TopKCommand& command) {
   args.indices = indices.data();
   args.starts = files.read(command.starts, "starts", scores.rows, "row");
   args.ends = files.read(command.ends, "ends", scores.rows, "row");
-  args.lengths = files.read(command.lengths, "lengths", scores.rows / command.rows_per_request,
-                            command.rows_per_request == 1 ? "row" : "request");
+  args.lengths_by_row = IntegerFiles::is_by_row(command.lengths, "lengths", scores.rows) ? 1 : 0;
+  const std::int64_t sharing = args.lengths_by_row == 1 ? 1 : command.rows_per_request;
+  args.lengths = files.read(command.lengths, "lengths", scores.rows / sharing,
+                            sharing == 1 ? "row" : "request");
   if (scores.rows != 0) args.rows_per_request = command.rows_per_request;
 
-  const Device device = choose_device(command.device);
   const sampling_rt::Runtime runtime = common.runtime();
+  const Device device = choose_device(runtime, command.device);
   runtime.kernel(spec, device.number).topk_host(args);
 
   Json rows = Json::array();

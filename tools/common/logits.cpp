@@ -8,8 +8,8 @@
 #include <numeric>
 
 #include "common/error.hpp"
+#include "core/order.hpp"
 #include "cpu/row.hpp"
-#include "shared/order.hpp"
 
 namespace srt::tools {
 namespace {
@@ -59,24 +59,27 @@ Logits Logits::read(const std::string& path, const std::optional<std::string>& t
   }
   logits.vocab = static_cast<std::int64_t>(vocab);
   logits.rows = static_cast<std::int64_t>(product(logits.row_shape));
-  logits.data = file.read_elements();
   if (type.bytes == 2)
     logits.dtype = type.kind == ElementType::Kind::real ? Dtype::f16 : Dtype::bf16;
   logits.rounded_from_f64 = type.bytes == 8;
-  if (logits.rounded_from_f64) {
-    const std::span wide(reinterpret_cast<const double*>(logits.data.data()),
-                         logits.data.size() / 8);
-    logits.data = converted<float>(wide, [&](double value) {
+  logits.data = file.read_elements([&](std::vector<char> data) {
+    if (!logits.rounded_from_f64) return data;
+    const std::span wide(reinterpret_cast<const double*>(data.data()), data.size() / 8);
+    return converted<float>(wide, [&](double value) {
       if (value > kLargestFloat && std::isfinite(value))
         file.refuse(fmt::format("the {} have {}, which is too large for float32", noun, value));
       return static_cast<float>(value);
     });
-  }
+  });
   return logits;
 }
 
 std::vector<float> Logits::values() const {
   return cpu::read_row(dtype, data.data(), 0, data.size() / size_of(dtype));
+}
+
+std::vector<float> Logits::row_values(std::size_t index) const {
+  return cpu::read_row(dtype, row(static_cast<std::int64_t>(index)), 0, static_cast<u64>(vocab));
 }
 
 sampling_rt::Spec Logits::spec(std::int64_t k) const { return {public_dtype(dtype), vocab, k}; }
@@ -100,20 +103,21 @@ std::vector<std::int64_t> read_integers(TensorFile& file, std::string_view noun)
   const ElementType type = file.layout().type;
   if (!type.is_integer())
     file.refuse(fmt::format("its dtype is {}, and {} must be integers", type.name(), noun));
-  const std::vector<char> data = file.read_elements();
   const std::size_t unused_bits = 64 - 8 * type.bytes;
-  std::vector<std::int64_t> values;
-  for (std::size_t at = 0; at < data.size(); at += type.bytes) {
-    std::int64_t value = 0;
-    std::memcpy(&value, &data[at], type.bytes);
-    if (type.kind == ElementType::Kind::signed_integer) {
-      value = value << unused_bits >> unused_bits;
-    } else if (value < 0) {
-      value = std::numeric_limits<std::int64_t>::max();
+  return file.read_elements([&](const std::vector<char>& data) {
+    std::vector<std::int64_t> values;
+    for (std::size_t at = 0; at < data.size(); at += type.bytes) {
+      std::int64_t value = 0;
+      std::memcpy(&value, &data[at], type.bytes);
+      if (type.kind == ElementType::Kind::signed_integer) {
+        value = value << unused_bits >> unused_bits;
+      } else if (value < 0) {
+        value = std::numeric_limits<std::int64_t>::max();
+      }
+      values.push_back(value);
     }
-    values.push_back(value);
-  }
-  return values;
+    return values;
+  });
 }
 
 sampling_rt_dtype public_dtype(Dtype dtype) {

@@ -32,6 +32,7 @@ struct Logits {
     return data.data() + static_cast<std::size_t>(index) * row_bytes();
   }
   [[nodiscard]] std::vector<float> values() const;
+  [[nodiscard]] std::vector<float> row_values(std::size_t index) const;
   [[nodiscard]] sampling_rt::Spec spec(std::int64_t k = 0) const;
 };
 

@@ -11,7 +11,7 @@ namespace {
 
 class HeaderParser {
  public:
-  HeaderParser(const TensorFile& file, std::string_view text) : file_(file), rest_(text) {}
+  HeaderParser(const BinaryFile& file, std::string_view text) : file_(file), rest_(text) {}
 
   TensorLayout parse() {
     TensorLayout layout;
@@ -110,13 +110,13 @@ class HeaderParser {
                              code == "V2" ? "; save bfloat16 in a .safetensors file" : ""));
   }
 
-  const TensorFile& file_;
+  const BinaryFile& file_;
   std::string_view rest_;
 };
 
 }  // namespace
 
-TensorLayout read_npy_header(TensorFile& file) {
+TensorLayout read_npy_header(BinaryFile& file) {
   const std::uint64_t version = file.read_length(kNpyMagic.size(), 1);
   if (version < 1 || version > 3)
     file.refuse(fmt::format("its .npy version is {}, and 1 to 3 are known", version));

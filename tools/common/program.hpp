@@ -42,6 +42,8 @@ int exit_status_of(const char* program, Body body) {
     return complain(error.what(), error.fault() == Fault::invalid_argument);
   } catch (const sampling_rt::Error& error) {
     return complain(error.what(), error.code() == SAMPLING_RT_INVALID_ARGUMENT);
+  } catch (const std::bad_alloc&) {
+    return complain("out of memory", false);
   } catch (const std::exception& error) {
     return complain(error.what(), false);
   }

@@ -1,5 +1,7 @@
 #include "tools/common/tensor.hpp"
 
+#include <unistd.h>
+
 #include <algorithm>
 #include <array>
 #include <cstring>
@@ -7,6 +9,7 @@
 
 #include "common/error.hpp"
 #include "common/text.hpp"
+#include "common/units.hpp"
 
 namespace srt::tools {
 namespace {
@@ -42,9 +45,7 @@ std::uint64_t TensorLayout::bytes() const {
   return total;
 }
 
-TensorFile::TensorFile(const std::string& path, const std::optional<std::string>& name,
-                       std::string_view usual_name)
-    : path_(path) {
+BinaryFile::BinaryFile(const std::string& path) : path_(path) {
   std::error_code error;
   const auto status = std::filesystem::status(path, error);
   if (!error && !std::filesystem::is_regular_file(status)) refuse("it is not a plain file");
@@ -53,8 +54,12 @@ TensorFile::TensorFile(const std::string& path, const std::optional<std::string>
   stream_.open(path, std::ios::binary);
   if (!stream_) refuse(std::generic_category().message(errno));
   if (size_ == 0) refuse("it is empty");
+}
 
-  const std::string start = read_header(0, std::min<std::uint64_t>(size_, 9));
+TensorFile::TensorFile(const std::string& path, const std::optional<std::string>& name,
+                       std::string_view usual_name)
+    : BinaryFile(path) {
+  const std::string start = read_header(0, std::min<std::uint64_t>(size(), 9));
   if (start.starts_with(kNpyMagic) || kNpyMagic.starts_with(start)) {
     if (name) refuse("a .npy file has no named tensors");
     layout_ = read_npy_header(*this);
@@ -63,16 +68,21 @@ TensorFile::TensorFile(const std::string& path, const std::optional<std::string>
   } else if (start.starts_with("PK")) {
     refuse("it is a zip archive (.npz or torch.save); use numpy.save or safetensors' save_file");
   } else {
-    refuse(size_ < 9 ? "it is truncated, or not a .npy or .safetensors file"
-                     : "it is not a .npy or .safetensors file");
+    refuse(size() < 9 ? "it is truncated, or not a .npy or .safetensors file"
+                      : "it is not a .npy or .safetensors file");
   }
   if (layout_.shape.empty() || layout_.shape.size() > 3) {
     refuse(fmt::format("it has {} dimensions, and 1 to 3 are allowed", layout_.shape.size()));
   }
   require(layout_.offset, layout_.bytes(), "data");
+  refuse_more_after(std::max(layout_.offset + layout_.bytes(), layout_.file_end));
 }
 
-std::vector<char> TensorFile::read_elements() {
+std::vector<char> TensorFile::read_bytes() {
+  // The kernel may grant more than there is, and kill the process that then fills it.
+  const auto memory =
+      static_cast<std::uint64_t>(::sysconf(_SC_PHYS_PAGES) * ::sysconf(_SC_PAGESIZE));
+  if (layout_.bytes() > memory) refuse_as_too_large();
   std::vector<char> data(layout_.bytes());
   read(layout_.offset, data.data(), data.size());
   if (layout_.big_endian) {
@@ -84,11 +94,24 @@ std::vector<char> TensorFile::read_elements() {
   return data;
 }
 
-void TensorFile::refuse(std::string_view cause) const {
+void TensorFile::refuse_as_too_large() const {
+  refuse(fmt::format("its tensor has {} bytes ({}), which do not fit in memory; save fewer rows",
+                     layout_.bytes(), size_name(layout_.bytes())));
+}
+
+void BinaryFile::refuse_more_after(std::uint64_t end) const {
+  if (size_ <= end) return;
+  refuse(
+      fmt::format("{} bytes follow its data, as when several arrays are saved to one file; "
+                  "stack them, and save once",
+                  size_ - end));
+}
+
+void BinaryFile::refuse(std::string_view cause) const {
   fail(Fault::invalid_argument, "{}: {}", in_quotes(path_), cause);
 }
 
-std::string TensorFile::read_header(std::uint64_t offset, std::uint64_t bytes) {
+std::string BinaryFile::read_header(std::uint64_t offset, std::uint64_t bytes) {
   require(offset, bytes, "header");
   if (bytes > kLongestHeader)
     refuse(fmt::format("its header has {} bytes, and the limit is 16 MiB", bytes));
@@ -97,18 +120,18 @@ std::string TensorFile::read_header(std::uint64_t offset, std::uint64_t bytes) {
   return text;
 }
 
-std::uint64_t TensorFile::read_length(std::uint64_t offset, std::size_t bytes) {
+std::uint64_t BinaryFile::read_length(std::uint64_t offset, std::size_t bytes) {
   std::uint64_t length = 0;  // Both formats and the host are little-endian.
   std::memcpy(&length, read_header(offset, bytes).data(), bytes);
   return length;
 }
 
-void TensorFile::read(std::uint64_t offset, char* target, std::uint64_t bytes) {
+void BinaryFile::read(std::uint64_t offset, char* target, std::uint64_t bytes) {
   stream_.seekg(static_cast<std::streamoff>(offset));
   if (!stream_.read(target, static_cast<std::streamsize>(bytes))) refuse("it could not be read");
 }
 
-void TensorFile::require(std::uint64_t offset, std::uint64_t bytes, std::string_view what) const {
+void BinaryFile::require(std::uint64_t offset, std::uint64_t bytes, std::string_view what) const {
   const std::uint64_t held = size_ - std::min(offset, size_);
   if (bytes <= held) return;
   refuse(fmt::format("it is truncated: it claims {}{} bytes of {} and holds {}",

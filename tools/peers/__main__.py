@@ -36,13 +36,13 @@ def some_of(known: Collection[str]) -> Callable[[str], list[str]]:
 def parse() -> tuple[argparse.Namespace, list[str]]:
     parser = argparse.ArgumentParser("python3 -m tools.peers", None, __doc__, allow_abbrev=False)
     add = parser.add_argument
-    add("--folder", type=Path, required=True, help="for the bench's results and 9 GB of inputs")
+    add("--folder", type=Path, required=True, help="for the bench's results and inputs")
     add("--json", type=Path, required=True, help="for all the results, written as they come")
     add("--bench", type=Path, default="build/bin/sampling-rt-bench", help="default: %(default)s")
     add("--parts", type=some_of(PARTS), default=PARTS, help="without bench, the folder is reused")
     add("--peers", type=some_of(PEERS), default=list(PEERS), help=f"of {','.join(PEERS)}")
     add("--resume", action="store_true", help="measure only the cells that --json still lacks")
-    add("--logits", help="a recording, to time also at temperatures of 0.7 and 1.5")
+    add("--logits", help="a recording, for a server's traffic and temperatures of 0.7 and 1.5")
     add("--recorded-work", default=RECORDED_WORK, help="default: %(default)s")
     add("--device", type=int, default=0, help="a GPU's ordinal")
     for name in GRID_ONLY:
@@ -61,7 +61,9 @@ def run_bench(options: argparse.Namespace, flags: list[str]) -> None:
     narrowing = [f"--{name}={value}" for name in GRID_ONLY if (value := getattr(options, name))]
     bench.run(options.bench, options.folder, bench.GRID, flags + narrowing)
     if options.logits:
-        flags += ["--logits", options.logits, "--work", options.recorded_work, "--kernels-only"]
+        flags += ["--logits", options.logits, "--kernels-only"]
+        bench.run(options.bench, options.folder, bench.TRAFFIC, [*flags, "--serving"])
+        flags += ["--work", options.recorded_work]
         for name, temperature in bench.TEMPERATURES.items():
             bench.run(options.bench, options.folder, name, [*flags, "--temperature", temperature])
 

@@ -11,6 +11,8 @@ from .task import Json
 
 GRID = "grid"
 TEMPERATURES = {"recorded-0.7": "0.7", "recorded-1.5": "1.5"}
+TRAFFIC = "traffic"
+RUNS = (GRID, TRAFFIC, *TEMPERATURES)
 
 
 def run(program: Path, folder: Path, name: str, flags: list[str]) -> None:
@@ -24,13 +26,13 @@ def run(program: Path, folder: Path, name: str, flags: list[str]) -> None:
 
 
 def forget(folder: Path) -> None:
-    for name in (GRID, *TEMPERATURES):
+    for name in RUNS:
         (folder / f"{name}.json").unlink(missing_ok=True)
 
 
 def read(folder: Path) -> dict[str, Json]:
     runs = {}
-    for name in (GRID, *TEMPERATURES):
+    for name in RUNS:
         path = folder / f"{name}.json"
         if name == GRID or path.exists():
             try:

@@ -14,7 +14,7 @@ import torch
 from torch import Tensor
 
 from .reference import Reference, cut, prepared
-from .task import Penalties, Task
+from .task import Task
 
 FALSE_ALARMS = 1e-9  # The chance that right draws fail the check of their mean.
 MEAN_SLACK = 0.05  # For what ties and the reference's slack move that mean.
@@ -43,21 +43,21 @@ class Checker:
 
     def __init__(self, logits: Tensor) -> None:
         self._logits = logits
-        self._references: dict[Penalties | None, Reference] = {None: Reference(logits)}
+        self._raw = self._drawn_from = Reference(logits)
 
     def check(self, task: Task, inputs: dict[str, Tensor], batch: int, outputs: list[Any]) -> None:
         """Raises WrongOutput. The outputs are those of the first calls of `calls_of`."""
         first = outputs[0][0] if isinstance(outputs[0], tuple) else outputs[0]
         require(len(first) == batch, "the output has the wrong number of rows")
-        if task.penalties is not None and task.penalties not in self._references:
-            self._references[task.penalties] = Reference(prepared(inputs, task.penalties))
+        penalties = task.penalties
+        self._drawn_from = Reference(prepared(inputs, penalties)) if penalties else self._raw
         if task.op == "filter":
             self._check_probabilities(task, batch, outputs)
         elif task.op == "topk":
             self._check_selection(task, *map(torch.cat, zip(*outputs, strict=True)))
         elif task.op == "verify":
             self._check_verdicts(task, inputs["draft_tokens"], torch.cat(outputs))
-        elif task.top_logprobs:
+        elif task.top_logprobs is not None:
             tokens, *logprobs = map(torch.cat, zip(*outputs, strict=True))
             self._check_tokens(task, tokens)
             self._check_logprobs(task, tokens.long(), *logprobs)
@@ -72,9 +72,10 @@ class Checker:
 
     def _quantiles(self, task: Task, rows: Tensor, tokens: Tensor) -> Tensor:
         self._require_ids(tokens)
-        reference = self._references[task.penalties]
         places = rows % len(self._logits), tokens.long()
-        under_each = [reference.quantiles(row, task.chain)[places] for row in task.parameters]
+        under_each = [
+            self._drawn_from.quantiles(row, task.chain)[places] for row in task.parameters
+        ]
         own = torch.stack(under_each).gather(0, rows[None] % len(task.parameters))[0]
         require(~own.isnan(), "a token is outside the admissible set")
         return own
@@ -88,7 +89,7 @@ class Checker:
     ) -> None:
         self._require_ids(ids)
         rows = self._rows(len(tokens)) % len(self._logits)
-        ranked = self._references[None].ranked
+        ranked = self._raw.ranked
         total = ranked.logsumexp(1)[rows, None]
         drawn = self._logits[rows, tokens].double()[:, None]
         best = ranked[rows, : task.top_logprobs]
@@ -101,7 +102,7 @@ class Checker:
     def _check_probabilities(self, task: Task, batch: int, outputs: list[Tensor]) -> None:
         """In some rows: the support lies between the two cuts, and is weighted as a softmax."""
         (parameters,) = task.parameters
-        reference = self._references[None]
+        reference = self._raw
         chosen = [i * 7919 % (batch * len(outputs)) for i in range(FILTERED_ROWS)]
         probs = torch.stack([outputs[row // batch][row % batch] for row in chosen]).double()
         rows = [row % len(self._logits) for row in chosen]
@@ -138,5 +139,5 @@ class Checker:
         rows = self._rows(len(values)) % len(self._logits)
         require(self._logits[rows[:, None], indices.long()] == values, "a value is not its index's")
         require(indices.sort().values.diff() != 0, "an index is repeated")
-        best = self._references[None].ranked[rows, : task.k]
+        best = self._raw.ranked[rows, : task.k]
         require(values.sort(descending=True).values == best, "the values are not the largest")

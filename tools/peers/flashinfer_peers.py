@@ -8,6 +8,7 @@ import torch
 from flashinfer.topk import TopKTieBreak, get_topk_module
 from torch import Tensor
 
+from .extras import with_extras
 from .task import Call, Route, Task
 from .torch_peers import column, softmax
 
@@ -117,7 +118,7 @@ def sampling_routes(task: Task) -> dict[str, Route]:
 
 
 def default(task: Task) -> dict[str, Route]:
-    """Deterministic, except in selection. It has nothing for greedy, requests or other rules."""
+    """Deterministic, except in selection. It has nothing for greedy rows or other rules."""
     if task.op == "topk":
         return {"radix": lambda _, call: select(call.logits, task.k, deterministic=False)}
     if task.op == "verify":
@@ -125,7 +126,8 @@ def default(task: Task) -> dict[str, Route]:
     if task.op == "filter":
         routes: dict[str, Route] = {"select": by_selecting} if task.always_top_k else {}
         return routes | {"softmax, renormalize": by_renormalizing}
-    return {} if task.greedy or task.penalties else sampling_routes(task)
+    routes = {} if task.greedy else sampling_routes(task)
+    return {name: with_extras(route) for name, route in routes.items()}
 
 
 def deterministic_selector(task: Task) -> dict[str, Route]:

@@ -14,7 +14,7 @@ def measure_cell(cell: Json, files: Files, checker: Checker, roster: Roster, tim
     task = Task.of(cell)
     if not any(peer(task) for peer in roster.peers.values()):
         return {}
-    inputs = {role: files.read(saved) for role, saved in cell["inputs"].items()}
+    inputs = files.read_used(cell["inputs"])
     calls = calls_of(task, inputs, cell["batch"], cell["calls"])
 
     def measure(route: Route) -> Json:

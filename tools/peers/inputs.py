@@ -30,6 +30,14 @@ class Files:
             self._tensors[name] = mapped.view(rows, columns).to(self._device)
         return self._tensors[name]
 
+    def read_used(self, inputs: Json) -> dict[str, Tensor]:
+        """By role. A peer is given only the part of each list that the rows use."""
+        return {
+            role: self.read(saved)[:, : saved.get("used_columns")]
+            for role, saved in inputs.items()
+            if saved.get("used_columns") != 0
+        }
+
 
 def cycled(distinct: Tensor, rows: int) -> Tensor:
     """A copy of the rows, repeated until there are enough."""

@@ -19,15 +19,22 @@ def prepared(inputs: dict[str, Tensor], penalties: Penalties) -> Tensor:
     values = inputs["logits"].to(torch.float64, copy=True)
     tokens = torch.arange(values.shape[1], device=values.device)
 
-    def summed(role: str, amounts: Tensor) -> Tensor:
-        ids = inputs[role].long()
-        return torch.zeros_like(values).scatter_add_(1, ids, amounts.double().expand(ids.shape))
-
     one = values.new_ones(())
-    values[(inputs["mask"][:, tokens // 32] >> (tokens % 32)) % 2 == 0] = -torch.inf
-    values += summed("bias_ids", inputs["bias_values"])
-    counts = summed("output", one)
-    seen = counts + summed("prompt", one) > 0
+
+    def summed(role: str, amounts: Tensor = one) -> Tensor:
+        sums = torch.zeros_like(values)
+        if role in inputs:
+            sums.scatter_add_(1, inputs[role].long(), amounts.double().expand(inputs[role].shape))
+        return sums
+
+    def bits(role: str) -> Tensor:
+        return (inputs[role][:, tokens // 32] >> (tokens % 32)) % 2
+
+    if "mask" in inputs:
+        values[bits("mask") == 0] = -torch.inf
+    values += summed("bias_ids", inputs.get("bias_values", one))
+    counts = inputs["output_counts"].double() if "output_counts" in inputs else summed("output")
+    seen = counts + (bits("prompt_bitmask") if "prompt_bitmask" in inputs else summed("prompt")) > 0
     values = torch.where(seen, values * penalties.repetition ** -values.sign(), values)
     return values - penalties.frequency * counts - penalties.presence * (counts > 0).double()
 

@@ -97,8 +97,9 @@ def sections(results: Json, with_times: bool) -> Iterator[str]:
             yield ratio_table(some)
         if not with_times:
             continue
-        vocab = SHOWN_VOCAB if part == "grid" else cells[0]["vocab"]
-        if shown := [c for c in sampled if c["vocab"] == vocab and "/" not in c["work"]]:
+        vocab = SHOWN_VOCAB if part in ("grid", "traffic") else cells[0]["vocab"]
+        usual = [c for c in sampled if "/" not in c["work"].removeprefix("serving/")]
+        if shown := [c for c in usual if c["vocab"] == vocab]:
             yield f"{part}: microseconds by dtype and batch, for a vocabulary of {vocab}"
             yield time_table(shown)
         if shown := [c for c in selected if c["k"] == SHOWN_K and c["work"] == "select"]:

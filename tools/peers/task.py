@@ -34,8 +34,8 @@ class Task:
     k: int = 0  # How many to select, or the largest top-k.
     parameters: tuple[Parameters, ...] = (Parameters(),)  # Several cycle over the rows.
     chain: str = "hf"
-    penalties: Penalties | None = None  # They come with a mask and a bias.
-    top_logprobs: int = 0
+    penalties: Penalties | None = None  # Set if there is a mask, a bias or a history.
+    top_logprobs: int | None = None
     drafts: int = 0
     rule: str = ""
     draft_normalized: bool = False

@@ -5,7 +5,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from .task import Call, Penalties, Route, Task
+from .extras import with_extras
+from .task import Call, Route, Task
 
 
 def column(parameter: Any) -> Any:
@@ -77,50 +78,21 @@ def by_topk(task: Task, call: Call) -> Tensor:
     return finish(cut_ranked(probs, task, call), ids, task, call)
 
 
-def prepare(call: Call, penalties: Penalties) -> Tensor:
-    """Bias and penalties touch only the tokens that their lists name."""
-    logits = call.logits.to(torch.float32, copy=True)
-    bits = 1 << torch.arange(32, dtype=torch.int32, device=logits.device)
-    banned = (call.lists["mask"][:, :, None] & bits) == 0
-    logits.masked_fill_(banned.flatten(1)[:, : logits.shape[1]], -torch.inf)
-    logits.scatter_add_(1, call.lists["bias_ids"].long(), call.lists["bias_values"])
-
-    output = call.lists["output"].long()
-    seen = torch.cat([call.lists["prompt"], output], 1)
-    old = logits.gather(1, seen)
-    new = torch.where(old > 0, old / penalties.repetition, old * penalties.repetition)
-    logits.scatter_(1, seen, new)
-    logits.scatter_(1, output, logits.gather(1, output) - penalties.presence)
-    return logits.scatter_add_(1, output, logits.new_full(output.shape, -penalties.frequency))
-
-
-def request(task: Task, call: Call) -> Any:
-    assert task.penalties is not None
-    tokens = by_topk(task, Call(**{**vars(call), "logits": prepare(call, task.penalties)}))
-    if not task.top_logprobs:
-        return tokens
-    logprobs = call.logits.log_softmax(1, dtype=torch.float32)
-    top_ids = call.logits.topk(task.top_logprobs).indices
-    rank = (call.logits >= call.logits.gather(1, tokens[:, None])).sum(1)
-    logprob = logprobs.gather(1, tokens[:, None])[:, 0]
-    return tokens, logprob, rank, top_ids, logprobs.gather(1, top_ids)
-
-
 def sort_based(task: Task) -> dict[str, Route]:
     """What engines fall back to. Like theirs, it sorts only for top-k or top-p."""
-    if task.op not in ("sample", "filter") or task.penalties:
+    if task.op not in ("sample", "filter"):
         return {}
     if task.greedy and task.op == "sample":
-        return {"argmax": lambda _, call: call.logits.argmax(1)}
+        return {"argmax": with_extras(lambda _, call: call.logits.argmax(1))}
     if task.filters & {"top_k", "top_p"}:
-        return {"sort": by_sorting}
-    return {"softmax": without_sorting}
+        return {"sort": with_extras(by_sorting)}
+    return {"softmax": with_extras(without_sorting)}
 
 
 def topk_first(task: Task) -> dict[str, Route]:
     if task.op not in ("sample", "filter") or not task.always_top_k:
         return {}
-    return {"request": request} if task.penalties else {"topk": by_topk}
+    return {"topk": with_extras(by_topk)}
 
 
 def selector(task: Task) -> dict[str, Route]:

@@ -4,6 +4,8 @@ from typing import Any, TypeAlias
 
 import torch
 
+from .._kinds import is_traced
+
 Number: TypeAlias = int | torch.Tensor | None
 
 _PHILOX_WORDS = 4  # A CUDA generator's offset counts 32-bit words, and a position is four of them.
@@ -19,9 +21,7 @@ def _advance(generator: torch.Generator, positions: int) -> int:
 
 
 def _is_replayed(like: torch.Tensor) -> bool:
-    return bool(
-        torch.compiler.is_compiling() or (like.is_cuda and torch.cuda.is_current_stream_capturing())
-    )
+    return bool(is_traced(torch) or (like.is_cuda and torch.cuda.is_current_stream_capturing()))
 
 
 def randomness(
@@ -31,11 +31,24 @@ def randomness(
     offset: Number,
     positions: int = 1,
 ) -> dict[str, Any]:
+    """The keywords for a draw. Only a caller with a seed could tell the draw's versions apart."""
+    keywords = _seed_and_position(like, generator, seed, offset, positions)
+    keywords["draw_version"] = 2 if seed is None else None
+    return keywords
+
+
+def _seed_and_position(
+    like: torch.Tensor,
+    generator: torch.Generator | None,
+    seed: Number,
+    offset: Number,
+    positions: int,
+) -> dict[str, Any]:
     """What is not given comes from the generator, or else from torch's own for the device."""
     if seed is not None and offset is not None:
         if generator is not None:
             raise ValueError("generator is set, but must be None when both seed and offset are")
-        captured = not torch.compiler.is_compiling() and _is_replayed(like)
+        captured = not is_traced(torch) and _is_replayed(like)
         if captured and not isinstance(seed, torch.Tensor) and not isinstance(offset, torch.Tensor):
             raise ValueError(
                 "seed and offset are numbers in a graph capture, so every replay would draw the "

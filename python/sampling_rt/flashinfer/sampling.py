@@ -1,80 +1,41 @@
 """FlashInfer's `sampling` module. docs/flashinfer.md lists what differs.
 
-Rows are batch x vocab, and a threshold is a number or a tensor with an element for each output.
+Rows are batch x vocab, and a threshold is a number or a tensor with an element for each row.
 With `indices`, output i is drawn from row `indices[i]`, and has the dtype of `indices`; otherwise
-it is int32. Every cut keeps all the values that tie at its edge.
+it is int32. Every cut keeps all the values that tie at its edge, but for top-k where FlashInfer
+keeps exactly k.
 """
 
-from typing import Any, Literal, TypeAlias, cast
+from typing import cast
 
 import torch
 from torch import Tensor
 
 from .._filter import filter
-from .._sample import sample
 from .._verify import verify
+from ._draw import Samples, draw, parameter, top_k_and_top_p
 from ._random import Number, randomness
-
-Samples: TypeAlias = Tensor | tuple[Tensor, Tensor]
-
-
-def _chain(order: str) -> str:
-    if order not in ("top_k_first", "joint"):
-        raise ValueError(f"filter_apply_order is {order!r}, but must be top_k_first or joint")
-    return "hf" if order == "top_k_first" else "joint"
-
-
-def _parameter(name: str, value: Any) -> Any:
-    """Tensors of the usual dtypes are taken as they are."""
-    if not isinstance(value, Tensor):
-        return value
-    usual = (torch.int32, torch.int64) if name == "top_k" else (torch.float32, torch.float64)
-    return (value if value.dtype in usual else value.to(usual[0])).contiguous()
-
-
-def _draw(
-    input: Literal["logits", "probs"],
-    rows: Tensor,
-    indices: Tensor | None,
-    deterministic: bool,
-    generator: torch.Generator | None,
-    check_nan: bool,
-    seed: Number,
-    offset: Number,
-    return_valid: bool,
-    chain: str = "hf",
-    **stages: Any,
-) -> Samples:
-    if check_nan and rows.isnan().any():
-        raise ValueError(f"{input} contains NaN")
-    outputs = rows.shape[:-1] if indices is None else indices.shape
-    for name, value in stages.items():
-        by_row = isinstance(value, Tensor) and value.numel() not in (1, outputs.numel())
-        if indices is not None and by_row and value.numel() == len(rows):
-            value = value[indices]
-        stages[name] = _parameter(name, value)
-    valid = rows.new_empty(outputs, dtype=torch.bool) if return_valid else None
-    samples: Tensor = sample(
-        rows,
-        **stages,
-        **randomness(rows, generator, seed, offset),
-        chain=chain,
-        deterministic=deterministic,
-        input=input,
-        ties="all",
-        row_indices=indices,
-        token_dtype=torch.int32 if indices is None else indices.dtype,
-        valid=valid,
-    )
-    return samples if valid is None else (samples, valid)
 
 
 def softmax(
-    logits: Tensor, temperature: Tensor | float | None = None, enable_pdl: bool | None = None
+    logits: Tensor,
+    temperature: Tensor | float | None = None,
+    enable_pdl: bool | None = None,
+    *,
+    batch_invariant: bool = False,
+    out_dtype: torch.dtype | None = None,
+    out: Tensor | None = None,
 ) -> Tensor:
-    """In float32. Unless `enable_pdl` is false, the launch starts early where the GPU can."""
+    """In float32 or the logits' dtype, and always invariant to the batch.
+
+    Unless `enable_pdl` is false, the launch starts early where the GPU can.
+    """
+    if out_dtype is not None:
+        if out is not None and out.dtype != out_dtype:
+            raise TypeError(f"out_dtype is {out_dtype}, but out is a tensor of {out.dtype}")
+        out = logits.new_empty(logits.shape, dtype=out_dtype) if out is None else out
     ordinary = enable_pdl is not None and not enable_pdl
-    return filter(logits, _parameter("temperature", temperature), ordinary_launch=ordinary)
+    return filter(logits, parameter("temperature", temperature), out=out, ordinary_launch=ordinary)
 
 
 def sampling_from_logits(
@@ -85,11 +46,28 @@ def sampling_from_logits(
     check_nan: bool = False,
     seed: Number = None,
     offset: Number = None,
+    *,
+    batch_invariant: bool = False,
+    temperature: Tensor | float | None = None,
+    out: Tensor | None = None,
 ) -> Tensor:
     """Draws from the softmax of each row."""
     return cast(
         Tensor,
-        _draw("logits", logits, indices, deterministic, generator, check_nan, seed, offset, False),
+        draw(
+            "logits",
+            logits,
+            indices,
+            deterministic,
+            generator,
+            check_nan,
+            seed,
+            offset,
+            False,
+            batch_invariant,
+            out,
+            temperature,
+        ),
     )
 
 
@@ -102,10 +80,23 @@ def sampling_from_probs(
     seed: Number = None,
     offset: Number = None,
     return_valid: bool = False,
+    *,
+    batch_invariant: bool = False,
+    out: Tensor | None = None,
 ) -> Samples:
     """Draws from each row."""
-    return _draw(
-        "probs", probs, indices, deterministic, generator, check_nan, seed, offset, return_valid
+    return draw(
+        "probs",
+        probs,
+        indices,
+        deterministic,
+        generator,
+        check_nan,
+        seed,
+        offset,
+        return_valid,
+        batch_invariant,
+        out,
     )
 
 
@@ -119,9 +110,12 @@ def top_p_sampling_from_probs(
     seed: Number = None,
     offset: Number = None,
     return_valid: bool = False,
+    *,
+    batch_invariant: bool = False,
+    out: Tensor | None = None,
 ) -> Samples:
     """Draws from the largest probabilities that together reach `top_p`."""
-    return _draw(
+    return draw(
         "probs",
         probs,
         indices,
@@ -131,6 +125,8 @@ def top_p_sampling_from_probs(
         seed,
         offset,
         return_valid,
+        batch_invariant,
+        out,
         top_p=top_p,
     )
 
@@ -145,9 +141,12 @@ def top_k_sampling_from_probs(
     seed: Number = None,
     offset: Number = None,
     return_valid: bool = False,
+    *,
+    batch_invariant: bool = False,
+    out: Tensor | None = None,
 ) -> Samples:
     """Draws from the `top_k` largest probabilities."""
-    return _draw(
+    return draw(
         "probs",
         probs,
         indices,
@@ -157,6 +156,8 @@ def top_k_sampling_from_probs(
         seed,
         offset,
         return_valid,
+        batch_invariant,
+        out,
         top_k=top_k,
     )
 
@@ -171,9 +172,12 @@ def min_p_sampling_from_probs(
     seed: Number = None,
     offset: Number = None,
     return_valid: bool = False,
+    *,
+    batch_invariant: bool = False,
+    out: Tensor | None = None,
 ) -> Samples:
     """Draws from the probabilities of at least `min_p` times the largest."""
-    return _draw(
+    return draw(
         "probs",
         probs,
         indices,
@@ -183,6 +187,8 @@ def min_p_sampling_from_probs(
         seed,
         offset,
         return_valid,
+        batch_invariant,
+        out,
         min_p=min_p,
     )
 
@@ -198,11 +204,16 @@ def top_k_top_p_sampling_from_logits(
     check_nan: bool = False,
     seed: Number = None,
     offset: Number = None,
+    top_k_max: int | None = None,
+    *,
+    batch_invariant: bool = False,
+    temperature: Tensor | float | None = None,
+    out: Tensor | None = None,
 ) -> Tensor:
     """With "top_k_first", top-p sees only what top-k keeps. With "joint", it sees the whole row."""
     return cast(
         Tensor,
-        _draw(
+        draw(
             "logits",
             logits,
             indices,
@@ -212,9 +223,10 @@ def top_k_top_p_sampling_from_logits(
             seed,
             offset,
             False,
-            _chain(filter_apply_order),
-            top_k=top_k,
-            top_p=top_p,
+            batch_invariant,
+            out,
+            temperature,
+            **top_k_and_top_p(logits, top_k, top_p, filter_apply_order, top_k_max, batch_invariant),
         ),
     )
 
@@ -231,9 +243,13 @@ def top_k_top_p_sampling_from_probs(
     seed: Number = None,
     offset: Number = None,
     return_valid: bool = False,
+    top_k_max: int | None = None,
+    *,
+    batch_invariant: bool = False,
+    out: Tensor | None = None,
 ) -> Samples:
     """As `top_k_top_p_sampling_from_logits`, from probabilities."""
-    return _draw(
+    return draw(
         "probs",
         probs,
         indices,
@@ -243,9 +259,9 @@ def top_k_top_p_sampling_from_probs(
         seed,
         offset,
         return_valid,
-        _chain(filter_apply_order),
-        top_k=top_k,
-        top_p=top_p,
+        batch_invariant,
+        out,
+        **top_k_and_top_p(probs, top_k, top_p, filter_apply_order, top_k_max, batch_invariant),
     )
 
 
@@ -253,14 +269,16 @@ def top_p_renorm_probs(
     probs: Tensor, top_p: Tensor | float, is_deterministic: bool = False
 ) -> Tensor:
     """What top-p keeps, renormalised, in float32. It is deterministic either way."""
-    return filter(probs, top_p=_parameter("top_p", top_p), input="probs", ties="all")
+    return filter(probs, top_p=parameter("top_p", top_p), input="probs", ties="all")
 
 
-def top_k_renorm_probs(probs: Tensor, top_k: Tensor | int) -> Tensor:
-    """What top-k keeps, renormalised, in the dtype of `probs`."""
+def top_k_renorm_probs(
+    probs: Tensor, top_k: Tensor | int, is_deterministic: bool = False
+) -> Tensor:
+    """What top-k keeps, renormalised, in the dtype of `probs`. It is deterministic either way."""
     return filter(
         probs,
-        top_k=_parameter("top_k", top_k),
+        top_k=parameter("top_k", top_k),
         out=probs.new_empty(probs.shape),
         input="probs",
         ties="all",
@@ -271,7 +289,7 @@ def top_k_mask_logits(logits: Tensor, top_k: Tensor | int) -> Tensor:
     """The logits, with -inf for those that top-k cuts."""
     return filter(
         logits,
-        top_k=_parameter("top_k", top_k),
+        top_k=parameter("top_k", top_k),
         output="logits",
         out=logits.new_empty(logits.shape),
         ties="all",

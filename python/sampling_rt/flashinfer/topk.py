@@ -10,7 +10,7 @@ from typing import Literal
 import torch
 from torch import Tensor
 
-from .._topk import topk
+from .._topk import topk as _select
 
 
 class TopKTieBreak(IntEnum):
@@ -42,7 +42,7 @@ def top_k(
     if not 1 <= k <= input.shape[-1]:
         raise ValueError(f"k is {k}, but must be from 1 to the width of input ({input.shape[-1]})")
     values = input.new_empty((*input.shape[:-1], k))
-    return values, topk(
+    return values, _select(
         input,
         k,
         sort="value" if sorted else None,
@@ -50,6 +50,9 @@ def top_k(
         values=values,
         index_dtype=torch.int64,
     )
+
+
+topk = top_k
 
 
 def top_k_page_table_transform(
@@ -86,8 +89,8 @@ def top_k_page_table_transform(
         )
     ties = _ties(tie_break)
     if out_raw_indices is not None:
-        topk(input, k, lengths, ties=ties, starts=row_starts, out=out_raw_indices)
-    return topk(
+        _select(input, k, lengths, ties=ties, starts=row_starts, out=out_raw_indices)
+    return _select(
         input,
         k,
         lengths,
@@ -112,4 +115,4 @@ def top_k_ragged_transform(
     row_starts: Tensor | None = None,
 ) -> Tensor:
     """The k best of each row's window, as int32 indices plus the row's offset, padded with -1."""
-    return topk(input, k, lengths, ties=_ties(tie_break), starts=row_starts, offsets=offsets)
+    return _select(input, k, lengths, ties=_ties(tie_break), starts=row_starts, offsets=offsets)

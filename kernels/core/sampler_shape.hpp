@@ -1,0 +1,68 @@
+// The sizes that the sampling kernels and their launchers must agree on.
+#pragma once
+
+#include "core/weights.hpp"
+
+namespace srt {
+
+/// The blocks of a row take turns at runs of this many tiles.
+constexpr u32 kRunTiles = 4;
+
+/// Up to this k, the threshold of the candidates needs no histogram.
+constexpr u32 kSmallTopK = 64;
+
+/// The largest vocabulary whose tables, for bias, penalties, logprobs or drafts, fit in a block.
+constexpr u32 kMaxVocabWithTables = 1U << 20;
+
+/// The fewest words that a launch gives the entries of the table of edits. They hold a whole tile
+/// even if two thirds of them are set aside.
+constexpr u32 kLeastEditWords = 3 * kTileTokens;
+
+struct SamplerShape {
+  u32 vocab;
+  u32 top_k;
+  bool edits;  ///< Bias or penalties. Their table takes room from everything else.
+
+  [[nodiscard]] constexpr u32 tiles() const { return divide_up(vocab, kTileTokens); }
+
+  /// A group is the span of tokens whose maximum is remembered, so that most are not read again.
+  [[nodiscard]] constexpr u32 group_tokens() const {
+    for (u32 tokens = edits ? 32 : 8; tokens <= 256; tokens *= 2) {
+      if (tiles() * (kTileTokens / tokens) <= (edits ? 2560U : 5120U)) return tokens;
+    }
+    return kTileTokens;
+  }
+
+  [[nodiscard]] constexpr u32 groups() const { return tiles() * (kTileTokens / group_tokens()); }
+
+  /// How many candidates fit in shared memory. A row that needs more is read again instead.
+  [[nodiscard]] constexpr u32 candidates() const {
+    return edits ? 2048 : top_k > kSmallTopK && tiles() <= 3072 ? 4096 : 3072;
+  }
+
+  /// Bins of the histogram over a whole row, each a count and a 64-bit mass.
+  [[nodiscard]] constexpr u32 row_bins() const { return edits || vocab <= 1U << 18 ? 1024 : 2048; }
+
+  /// The most tiles that the table of edits spans at once.
+  [[nodiscard]] constexpr u32 window_tiles() const {
+    return !edits ? 0 : tiles() <= 260 ? tiles() : 96;
+  }
+
+  /// The shared memory that a kernel may declare. With `second_sum` it sums another row by tiles
+  /// too: the raw one, or the draft's. The entries of edits follow, at one place in every kernel.
+  [[nodiscard]] constexpr u32 declared_bytes(bool second_sum) const {
+    const u32 fixed = (edits ? 13 : 12) * 1024;
+    const u32 bytes = greater(groups() * 6, (row_bins() + 32) * 12) + candidates() * 8 +
+                      tiles() * (second_sum || edits ? 16 : 8) +
+                      window_tiles() * (kTileTokens / 64 * 10) + fixed;
+    return divide_up(bytes, 16U) * 16;
+  }
+
+  /// The least that a launch gives a block. It is at most 99 KiB, the limit on sm_86, sm_89 and
+  /// sm_120.
+  [[nodiscard]] constexpr u32 shared_bytes(bool second_sum) const {
+    return declared_bytes(second_sum) + (edits ? kLeastEditWords * 4 : 0);
+  }
+};
+
+}  // namespace srt

@@ -1,0 +1,43 @@
+// Ranks more tokens than a short list holds. For the whole cluster.
+#pragma once
+
+#include "sampler/list_ranking.cuh"
+#include "sampler/row_ranking.cuh"
+
+namespace srt::sampler {
+
+/// Ranks the gathered head of a row, and then the row itself once a prefix runs past the head.
+class LongRanking {
+ public:
+  /// The head is the `size` tokens in `head`. With a size above kCandidates there is none.
+  LongRanking(ListRanking list, RowRanking row, ValueRange head, u32 size)
+      : list_(list), row_(row), listed_(size <= kCandidates ? size : 0) {
+    list_.reset(size, head);
+  }
+
+  /// The size of the head while it has answered every question, and then 0.
+  u32 listed() const { return listed_; }
+
+  /// `next` is for RowRanking::find_bin.
+  Prefix prefix(Limit limit, InverseTemperature inv_temp, u64 next) {
+#pragma unroll 1
+    for (;; listed_ = 0) {
+      Tally before{0, 0};
+      if (listed_ == 0) {
+        const FoundBin bin = row_.find_bin(limit, inv_temp, next);
+        if (bin.count == 0) return bin.passed;
+        before = {bin.passed.count, bin.passed.mass};
+        list_.reset(row_.gathered(), bin.values, bin.count);
+      }
+      const Prefix rest = list_.prefix(remainder(limit, before), inv_temp);
+      if (rest.end != End::unknown) return after(before, rest);
+    }
+  }
+
+ private:
+  ListRanking list_;
+  RowRanking row_;
+  u32 listed_;
+};
+
+}  // namespace srt::sampler

@@ -1,0 +1,294 @@
+// A row of logits or probabilities, as the values that are ranked.
+#pragma once
+
+#include "device/reader.cuh"
+#include "sampler/preparer.cuh"
+
+namespace srt::sampler {
+
+constexpr u32 kTileOctets = Fragment<Octet>::kPacks;  ///< That a lane has of a tile.
+static_assert(kRunTokens == kThreads * Octet::kTokens, "a run is an octet for each thread");
+
+/// Tokens past the vocabulary read as masked.
+template <Dtype kType, Values kValues>
+struct Vocabulary {
+  static constexpr u32 kOutside = kValues == Values::probs ? 0 : minus_infinity_word(kType);
+
+  static constexpr bool kOftenMisaligned = kVocab % 8 != 0;
+
+  static bool contains(u32 token) { return token < kVocab; }
+  static bool contains(u32 first, u32 i) { return first < (kVocab + 7 - i) / 8 * 8; }
+  static bool has_pack(u32 first) { return first < kVocab; }
+  static bool has_vectors(const char* base, u32 /*first*/, u32 end) {
+    return reinterpret_cast<u64>(base) % 16 == 0 && (kVocab % 8 == 0 || end <= kVocab);
+  }
+};
+
+/// The largest value of a stored octet. Stored probabilities are ranked and weighed as they are,
+/// since any that is not positive has no weight.
+template <Values kValues, class Stored>
+float max_of(const Stored& stored) {
+  const float largest = stored.max();
+  return kValues == Values::probs && largest <= 0 ? -infinity() : largest;
+}
+
+/// It gives values one at a time (`at`), by octets (`values`), or as the maxima of a tile's octets
+/// (`maxima`). With kWithPreparer all three have been through a Preparer, and a tile can be read
+/// only while it is covered.
+template <Dtype kType, Values kValues, bool kWithPreparer>
+class BasicRow {
+ public:
+  static constexpr bool kPrepared = kWithPreparer;
+  static constexpr bool kWindowed = kPrepared && kEdits;
+
+  /// Whether a masked octet already holds its values. Otherwise they are worked out in f32.
+  static constexpr bool kAsStored = !kWindowed && kValues == Values::logits;
+  using Stored = Packed<8, kType>;
+  using Octet = Packed<8, kAsStored ? kType : Dtype::f32>;
+
+  /// Loads are kept apart from their use, so that many can be in flight.
+  template <class T>
+  struct Loaded {
+    T stored;
+    u32 allowed;  ///< An octet's bits; for a tile, those of the lane's 32 consecutive tokens.
+  };
+  using LoadedTile = Loaded<Fragment<Stored>>;
+
+  /// The tiles from `first` up to `end`.
+  struct Window {
+    u32 first;
+    u32 end;
+
+    bool holds(u32 token) const { return !kWindowed || token / kTileTokens - first < end - first; }
+  };
+
+  /// Working the address out again before each load would cost 0.6% on an H100.
+  BasicRow(const void* rows, u64 offset)
+      : reader_(ptx::opaque(static_cast<const char*>(rows) + offset * size_of(kType)), {}) {}
+
+  const void* address() const { return reader_.address(0); }
+
+  /// The same row as the model gave it.
+  BasicRow<kType, kValues, false> raw() const { return {address(), 0}; }
+
+  /// Returns the end of the tiles that are then covered. For the whole cluster.
+  u32 cover(u32 tile) const { return kPrepared ? Preparer::get().cover(tile) : kTiles; }
+
+  float at(u32 token) const {
+    const float x = convert(reader_.at(token));
+    if ((allowed_from(token) & 1) == 0) return -infinity();
+    return (edited_from(token) & 1) != 0 ? edited(x, token) : x;
+  }
+
+  Loaded<Stored> load_octet(u32 first) const { return {reader_.octet(first), allowed_from(first)}; }
+
+  LoadedTile load_tile(u32 tile) const {
+    return {reader_.template tile<Stored>(tile), allowed_from(word_start(tile))};
+  }
+
+  Octet values(const Loaded<Stored>& loaded, u32 first) const {
+    const Stored stored = masked(loaded);
+    Octet octet;
+#pragma unroll
+    for (u32 i = 0; i < Octet::kWords; ++i)
+      octet.words[i] = kAsStored ? stored.words[i % Stored::kWords] : bits_of(convert(stored[i]));
+#pragma unroll 1
+    for (u32 rest = edited_from(first) & loaded.allowed & 0xff; rest != 0; rest &= rest - 1) {
+      const u32 bit = rest & -rest;
+      const u32 word = bits_of(edited(octet.selected(bit), first + __ffs(bit) - 1));
+#pragma unroll
+      for (u32 i = 0; i < Octet::kWords; ++i)
+        octet.words[i] = (bit >> i & 1) != 0 ? word : octet.words[i];
+    }
+    return octet;
+  }
+
+  /// The value of `token`, which is the element of `octet` for `bit`. One that needs no work is
+  /// quicker to read again, from L1, than to pick out of registers.
+  float value_in(const Octet& octet, u32 bit, u32 token) const {
+    return kAsStored ? at(token) : octet.selected(bit);
+  }
+
+  /// Gives the maximum of each of the lane's octets, and leaves `loaded` masked. For a whole warp.
+  /// `minimum` is a word of stored logits that becomes NaN once a value is. Returns whether the
+  /// tile has edits, which `loaded` then lacks.
+  ///
+  /// Putting edited values in their octets is slow. So a lane edits its 32 consecutive tokens, and
+  /// their maximum joins one of the four octets that they span. No group is smaller than that.
+  bool maxima(u32 tile, LoadedTile& loaded, float (&maxima)[kTileOctets], u32& minimum) const {
+    const u32 first = word_start(tile);
+    const u32 edits = edited_from(first);
+    const bool prepared = kPrepared && __any_sync(warp::kAll, (loaded.allowed & ~edits) != ~0U);
+    if (prepared) {
+#pragma unroll
+      for (u32 i = 0; i < kTileOctets; ++i) {
+        Stored& octet = loaded.stored.packs[i];
+        octet = masked({octet, octet_bits(loaded.allowed & ~edits, i)});
+      }
+    }
+#pragma unroll
+    for (u32 i = 0; i < kTileOctets; ++i) {
+      const Stored& octet = loaded.stored.packs[i];
+      maxima[i] = max_of<kValues>(octet);
+#pragma unroll
+      for (const u32 word : octet.words) minimum = ptx::packed_min_or_nan<kType>(minimum, word);
+    }
+    const bool edited = kWindowed && prepared && __any_sync(warp::kAll, edits & loaded.allowed);
+    if (edited) {
+      const auto edit = Preparer::get().editor_from(first);
+      float largest = -infinity();
+#pragma unroll 1
+      for (u32 rest = edits & loaded.allowed; rest != 0;) {
+        const u32 i = 31 - __clz(rest);
+        rest ^= 1U << i;
+        const float value = edit(raw().at(first + i), __popc(edits & ((1U << i) - 1)));
+        largest = fmaxf(largest, value);
+        minimum = isnan(value) ? ~0U : minimum;
+      }
+#pragma unroll
+      for (u32 i = 0; i < kTileOctets; ++i) {
+        const float of_word = __shfl_sync(warp::kAll, largest, word_lane(i));
+        maxima[i] = fmaxf(maxima[i], warp::lane() % 4 == i ? of_word : -infinity());
+      }
+    }
+    return edited;
+  }
+
+  void prefetch_token(u32 token) const { ptx::prefetch_to_l1(reader_.address(token)); }
+
+  /// For a warp.
+  void prefetch(u32 tile) const {
+    const u32 offset = warp::lane() * kLineTokens;
+    if (offset < kTileTokens) reader_.prefetch(tile * kTileTokens + offset);
+  }
+
+  /// A tile for each warp, or two where the rows are few and L2 has room. It is left to the later
+  /// half of the block, since the first reads the parameters.
+  void prefetch_first_tiles() const {
+    constexpr u32 kHalf = kThreads / 2;
+    constexpr u32 kEach = kWarps * kTileTokens / kLineTokens / kHalf;
+    if (threadIdx.x < kHalf) return;
+    const u32 offset = threadIdx.x % kHalf * kLineTokens;
+    const u32 first = tile_in(offset / kTileTokens) * kTileTokens + offset % kTileTokens;
+#pragma unroll
+    for (u32 i = 0; i < 2 * kEach; ++i) {
+      if (i < kEach || cluster::size() > 2)
+        reader_.prefetch(first + i * kHalf * kLineTokens * cluster::size());
+    }
+  }
+
+  /// Covers the row from start to end, and calls visit(window) for each step. For the whole
+  /// cluster.
+  template <class Visit>
+  void for_each_window(Visit visit) const {
+    Window window{0, 0};
+#pragma unroll 1
+    do {
+      window = {window.end, cover(window.end)};
+      visit(window);
+    } while (window.end < kTiles);
+  }
+
+  /// Calls visit(slot, tile) in every lane of a warp, for each of this block's tiles.
+  template <class Visit>
+  void for_each_slot(Visit visit) const {
+    u32 slot = warp::index();
+    u32 tile = tile_in(slot);
+    for_each_window([&](Window window) {
+#pragma unroll 1
+      for (; tile < window.end; slot += kWarps, tile = next_tile(tile)) visit(slot, tile);
+    });
+  }
+
+  /// Calls visit(first, octet) for the lane's octets. It is compiled once and not four times.
+  template <class Visit>
+  void for_each_octet_of(u32 tile, Visit visit) const {
+    LoadedTile loaded = load_tile(tile);
+    Fragment<Stored>& fragment = loaded.stored;
+#pragma unroll 1
+    for (u32 i = 0; i < kTileOctets; ++i) {
+      const u32 first = fragment.first_token(tile, i);
+      visit(first, values({fragment.packs[0], octet_bits(loaded.allowed, i)}, first));
+#pragma unroll
+      for (u32 j = 1; j < kTileOctets; ++j) fragment.packs[j - 1] = fragment.packs[j];
+    }
+  }
+
+  /// Calls visit(first, octet) for all of this block's tokens, in every lane of a warp. It goes by
+  /// runs, which spread the work more evenly than tiles. Windows only move forwards.
+  template <class Visit>
+  void for_each_octet(Direction direction, Visit visit) const {
+    constexpr u32 kRunsAhead = 8 / size_of(kType);
+    u32 step = cluster::size() * kRunTokens;
+    u32 start = cluster::rank() * kRunTokens + warp::index() * warp::kLanes * Stored::kTokens;
+    if (direction == Direction::backwards && !kWindowed) {
+      start += (kTiles * kTileTokens - 1 - start) & -step;  // With no run, it stays out of range.
+      step = -step;
+    }
+    const u32 own = warp::lane() * Stored::kTokens;
+    Loaded<Stored> next = load_octet(start + own);
+    for_each_window([&](Window window) {
+#pragma unroll 1
+      for (; start < window.end * kTileTokens; start += step) {
+        const Loaded<Stored> loaded = next;
+        next = load_octet(start + own + step);
+        reader_.prefetch(start + own + kRunsAhead * step);
+        visit(start + own, values(loaded, start + own));
+      }
+    });
+  }
+
+ private:
+  static constexpr u32 kLineTokens = 128 / size_of(kType);
+
+  static float convert(float x) { return kValues == Values::probs ? value_of_probability(x) : x; }
+
+  static u32 allowed_from(u32 token) {
+    return kPrepared ? Preparer::get().allowed_from(token) : ~0U;
+  }
+  static u32 edited_from(u32 token) { return kPrepared ? Preparer::get().edited_from(token) : 0; }
+
+  /// A copy at each use would add a tenth to the kernel, and to its time to compile.
+  __noinline__ static float edited(float x, u32 token) {
+    return Preparer::get().editor_from(token)(x, 0);
+  }
+
+  /// Still as stored, but with the tokens that are not allowed as if outside the vocabulary.
+  static Stored masked(Loaded<Stored> loaded) {
+    constexpr u32 kOutside = Vocabulary<kType, kValues>::kOutside;
+    if constexpr (kPrepared) {
+#pragma unroll
+      for (u32 i = 0; i < Stored::kWords; ++i) {
+        u32& word = loaded.stored.words[i];
+        if constexpr (kType == Dtype::f32) {
+          word = (loaded.allowed >> i & 1) != 0 ? word : kOutside;
+        } else {
+          // Bit j of these four goes to the top of byte j.
+          const u32 signs = (loaded.allowed >> i / 2 * 4 & 0xf) * 0x10204080U;
+          const u32 kept =
+              i % 2 == 0 ? ptx::permute_bytes<0x9988>(signs) : ptx::permute_bytes<0xbbaa>(signs);
+          word = (word & kept) | (kOutside & ~kept);
+        }
+      }
+    }
+    return loaded.stored;
+  }
+
+  /// The first of the lane's 32 consecutive tokens of a tile.
+  static u32 word_start(u32 tile) { return tile * kTileTokens + warp::lane() * 32; }
+
+  /// The lane whose 32 consecutive tokens include this lane's octet i.
+  static u32 word_lane(u32 i) { return i * 8 + warp::lane() / 4; }
+
+  /// From the bits of a tile to those of the lane's octet i. For a whole warp.
+  static u32 octet_bits(u32 tile_bits, u32 i) {
+    if constexpr (!kPrepared) return ~0U;
+    return __shfl_sync(warp::kAll, tile_bits, word_lane(i)) >> warp::lane() % 4 * 8;
+  }
+
+  Reader<Vocabulary<kType, kValues>, kType> reader_;
+};
+
+using Row = BasicRow<kDtype, Config::kInput, Preparer::kActs>;
+
+}  // namespace srt::sampler

@@ -1,0 +1,228 @@
+// From a row to its token, for a cluster of blocks: begin, scan, then choose.
+#pragma once
+
+#include "core/target.hpp"
+#include "sampler/storage.cuh"
+
+namespace srt::sampler {
+
+/// What Sampler::choose is asked for.
+struct Wanted {
+  u32 draw_version;  ///< 0 for no token.
+  bool cut;          ///< Only with kKeepsCut.
+};
+
+/// A kernel says what it needs through `Policy`:
+///   kResidentBlocks   how many of its blocks share a multiprocessor
+///   kKeepsCut         whether more follows the draw, which needs the token and the cut everywhere
+///   kKeepsTileMaxima  whether it reads the tiles' maxima, even if the request needs no sums
+template <class Policy>
+class Sampler {
+ public:
+  Sampler(RowStorage& storage, ScratchStorage& scratch) : s_(storage), scratch_(scratch) {}
+
+  /// Sets the bits that `choose` draws with, which the second warp gets from source(). It comes
+  /// before `begin`.
+  template <class Source>
+  void set_random(Source source) const {
+    if (const u32 attempt = threadIdx.x - warp::kLanes; attempt <= kProposals)
+      s_.proposals.set_random(attempt, source().bits(attempt));
+  }
+
+  /// Clears every phase, and reads the row's parameters into shared memory. One thread calls
+  /// request(), and one of another warp preparation(), so that the two run side by side. It waits
+  /// for earlier kernels, as late as it can. `lists` and `index` serve only to prefetch.
+  template <class MakeRequest, class MakePreparation>
+  void begin(const PreparationParams& lists, u32 index, Row row, MakeRequest request,
+             MakePreparation preparation) const {
+    s_.classes.clear();
+    s_.candidates.clear();
+    s_.argmax.clear();
+    s_.proposals.clear();
+    scratch_.groups.clear();
+    scratch_.head.threshold.clear();
+    scratch_.last_bin.clear();
+    if (threadIdx.x == 0) s_.request = request();
+    s_.preparer.clear(row.address(), preparation);
+    wait_for_earlier_kernels();
+    Preparer::prefetch_lists(lists, index);
+    row.prefetch_first_tiles();
+    __syncthreads();
+    if constexpr (Preparer::kActs) {
+      if (threadIdx.x == 0 && s_.preparer.has_invalid_parameter())
+        s_.request = greedy_request(true);
+      s_.preparer.prefetch_mask();
+      __syncthreads();
+    }
+  }
+
+  /// The same for row `index` of a batch, which it returns.
+  Row begin(const DistributionParams& params, u32 index) const {
+    const SourceRow source = params.source(index);
+    const Row row(params.logits, source.index * params.row_stride);
+    begin(
+        params.preparation, index, row,
+        [&] {
+          return source.invalid ? greedy_request(true)
+                                : request_of(params, index, Config::kChain, kVocab);
+        },
+        [&] { return preparation_of(params.preparation, index, index); });
+    return row;
+  }
+
+  /// `before` and `after` are as for scan_row.
+  template <class Before, class After>
+  Scan scan(Row row, Before before, After after) const {
+    return scan_row<Policy>(row, s_.request, scratch_.groups, s_.classes, s_.tiles, before, after);
+  }
+
+  Scan scan(Row row) const {
+    return scan(row, [](u32, const auto&) {}, [](u32, u32) {});
+  }
+
+  /// The token is in the first warp, or with kKeepsCut in all.
+  u32 choose(Row row, const Scan& scan, Wanted wanted) const {
+    const u32 token = find_token(row, scan, wanted);
+    if constexpr (Policy::kKeepsCut) __syncthreads();
+    return token;
+  }
+
+  /// After `choose`, if the cut was wanted.
+  Distribution<Weigher> distribution(float row_max) const {
+    const float temperature = s_.request.temperature;
+    return {Weigher{InverseTemperature::of(temperature), row_max}, temperature, s_.kept};
+  }
+
+  /// After `begin`: whether the scan sums the tiles of the row as it is stored, at a temperature
+  /// of 1.
+  bool sums_raw_row() const {
+    return s_.preparer.is_idle() && s_.request.needs_row_mass &&
+           s_.request.top_p_inv_temp == InverseTemperature::of(1);
+  }
+
+  /// After `scan`.
+  u32 status(float row_max) const {
+    return (s_.classes.has_nan() ? kStatusNan : 0) | (row_max == -infinity() ? kStatusEmpty : 0) |
+           (s_.request.invalid ? kStatusBadParameter : 0) | s_.preparer.status();
+  }
+
+ private:
+  static constexpr u32 kUnknownToken = ~0U;
+
+  u32 find_token(Row row, const Scan& scan, Wanted wanted) const {
+    const Request& request = s_.request;
+    if (scan.max == -infinity()) {
+      keep(Kept::nothing());
+      return 0;
+    }
+    if (request.greedy) {
+      const u32 token = s_.argmax.find<Policy::kKeepsCut>(row, scratch_.groups, scan.max);
+      if (Policy::kKeepsCut && threadIdx.x == 0) s_.candidates.set_only(key_of(scan.max, token));
+      keep(Kept::only(scan.max, token), 1);
+      return token;
+    }
+
+    const Weigher weigher{request.top_p_inv_temp, scan.max};
+    const bool by_tiles = request.needs_row_mass && scan.max < infinity();
+    const bool unfiltered = by_tiles && !request.has_filter();
+    const bool draws = wanted.draw_version != 0;
+    u32 proposed = Proposals::kNone;
+    if (draws && by_tiles && (unfiltered || proposes(request, wanted.draw_version))) {
+      proposed = s_.proposals.draw(row, s_.tiles, scratch_.groups, s_.sums, weigher, request.top_p);
+      if (proposed != Proposals::kNone && !wanted.cut) return proposed;
+    }
+
+    const u64 mass = by_tiles ? row_mass(s_.sums, s_.tiles, weigher) : 0;
+    if (unfiltered) {
+      keep({last_key(), mass});
+      return proposed;
+    }
+    const Filters filters = filters_of(request, Config::kChain, Config::kInput, scan.max, mass);
+    if (threadIdx.x == 0) s_.filters = filters;
+    Thresholds thresholds =
+        scratch_.head.threshold.find(filters.widest(), scan, s_.classes, weigher, mass);
+    u32 size = kAnyCount;
+    if (warp::uniform(thresholds.overflows)) {
+      __syncthreads();
+    } else {
+      size = gather_from(row, thresholds.gather);
+    }
+    if (size <= kShortList) {
+      ShortRanking::Storage& storage = scratch_.head.short_ranking;
+      ShortRanking::sort(storage, s_.candidates, size);
+      if (warp::index() == 0) {
+        const u32 token =
+            draw_from_short({storage, size, scan.max, thresholds.gather}, size, draws);
+        if (warp::lane() == 0) s_.token = token;
+      }
+      __syncthreads();
+      if (s_.token != kUnknownToken) return s_.token;
+      size = kAnyCount;
+    }
+    return draw_from_long(
+        {ListRanking(s_.candidates, scratch_.list_histogram, scratch_.last_bin, scan.max),
+         RowRanking(scratch_.row_ranking, s_.candidates, s_.ties, row, scan.max, thresholds.safe),
+         {thresholds.gather, scan.max},
+         size},
+        draws);
+  }
+
+  /// As Candidates::gather_head, but it raises `threshold` once if the list overflows.
+  u32 gather_from(Row row, float& threshold) const {
+    const ThresholdSearch& search = scratch_.head.threshold;
+#pragma unroll 1
+    while (true) {
+      const u32 size = s_.candidates.gather_head(row, scratch_.groups, threshold);
+      if (!kGathersAgain || size <= kCandidates || !(search.higher() > threshold)) return size;
+      threshold = search.higher();
+      s_.candidates.discard_head(scratch_.groups);
+    }
+  }
+
+  Cut new_cut() const { return {s_.request, s_.filters, Config::kTies == Ties::all}; }
+
+  /// For one warp. kUnknownToken if the cut runs past the candidates.
+  u32 draw_from_short(ShortRanking ranking, u32 size, bool draws) const {
+    Cut cut = new_cut();
+#pragma unroll 1
+    do {
+      const Prefix prefix = ranking.prefix(cut.question(), cut.inv_temp());
+      if (prefix.end == End::unknown) return kUnknownToken;
+      cut.answer(prefix);
+    } while (!cut.settled());
+    keep(cut.kept(), size);
+    if (!draws) return 0;
+    const u32 proposed = s_.proposals.first_kept(cut.kept().last);
+    const u32 drawn = ranking.token_at(cut.draw(s_.proposals.random().low).mass);
+    return proposed != Proposals::kNone ? proposed : drawn;
+  }
+
+  /// One loop asks every question, so that the kernel holds one copy of the ranking's code.
+  u32 draw_from_long(LongRanking ranking, bool draws) const {
+    Cut cut = new_cut();
+#pragma unroll 1
+    while (true) {
+      const u64 random = draws ? s_.proposals.random().low : 0;
+      const Prefix prefix = ranking.prefix(cut.settled() ? cut.draw(random) : cut.question(),
+                                           cut.inv_temp(), cut.settled() ? 0 : random);
+      if (cut.settled()) return index_of(prefix.last);
+      cut.answer(prefix);
+      if (!cut.settled()) continue;
+      keep(cut.kept(), ranking.listed());
+      const u32 proposed = draws ? s_.proposals.first_kept(cut.kept().last) : 0;
+      if (proposed != Proposals::kNone) return proposed;
+    }
+  }
+
+  void keep(Kept kept, u32 listed = 0) const {
+    if (Policy::kKeepsCut && threadIdx.x == 0) {
+      s_.kept = kept;
+      s_.listed = listed;
+    }
+  }
+
+  RowStorage& s_;
+  ScratchStorage& scratch_;
+};
+
+}  // namespace srt::sampler

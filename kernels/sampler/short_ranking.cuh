@@ -1,0 +1,80 @@
+// Ranks up to 128 candidates by sorting them. One warp then answers with no block barrier.
+#pragma once
+
+#include "sampler/gather.cuh"
+#include "sampler/ranking.cuh"
+
+namespace srt::sampler {
+
+class ShortRanking {
+ public:
+  /// Lives in shared memory.
+  struct Storage {
+    Key sorted[kShortList];
+    u64 running_mass[kShortList];
+  };
+
+  /// For the whole block, after the candidates' first gather.
+  static void sort(Storage& storage, const Candidates& candidates, u32 size) {
+    all_pairs::rank<kShortList, all_pairs::Padding::zeros>(
+        candidates.keys(), size, [&](Key key, u32 rank) { storage.sorted[rank] = key; });
+    __syncthreads();
+  }
+
+  /// For one warp, after `sort`. The keys were every token from `threshold` up.
+  ShortRanking(Storage& storage, u32 size, float row_max, float threshold)
+      : storage_(storage), row_max_(row_max), threshold_(threshold) {
+#pragma unroll
+    for (u32 i = 0; i < kEach; ++i)
+      values_[i] = rank(i) < size ? value_of(storage.sorted[rank(i)]) : -infinity();
+  }
+
+  Prefix prefix(Limit limit, InverseTemperature inv_temp) {
+    if (weighed_.change_to(threshold_, inv_temp)) weigh({inv_temp, row_max_});
+    u32 taken = 0;
+#pragma unroll
+    for (u32 i = 0; i < kEach; ++i)
+      taken += values_[i] >= limit.threshold && !Tally{rank(i), before_[i]}.reaches(limit) ? 1 : 0;
+    const u32 count = warp::sum(taken);  // At least one: no threshold is above the first key.
+    const Tally tally{count, storage_.running_mass[count - 1]};
+    if (!tally.reaches(limit)) return unreached(tally, limit, threshold_);
+    return {End::reached, count, tally.mass, storage_.sorted[count - 1]};
+  }
+
+  /// The first token whose running mass, at the last prefix's temperature, reaches `point`.
+  u32 token_at(u64 point) const {
+    u32 taken = 0;
+#pragma unroll
+    for (u32 i = 0; i < kEach; ++i) taken += before_[i] < point ? 1 : 0;
+    return index_of(storage_.sorted[warp::sum(taken) - 1]);
+  }
+
+ private:
+  static constexpr u32 kEach = kShortList / warp::kLanes;
+
+  static u32 rank(u32 i) { return warp::lane() * kEach + i; }
+
+  void weigh(Weigher weigher) {
+    u64 running[kEach];
+    u64 own = 0;
+#pragma unroll
+    for (u32 i = 0; i < kEach; ++i) running[i] = own += weigher.weight(values_[i]);
+    const u64 earlier = warp::inclusive_sum(own) - own;
+    __syncwarp();  // Every lane has read the previous masses.
+#pragma unroll
+    for (u32 i = 0; i < kEach; ++i) {
+      before_[i] = i == 0 ? earlier : earlier + running[i - 1];
+      storage_.running_mass[rank(i)] = earlier + running[i];
+    }
+    __syncwarp();
+  }
+
+  Storage& storage_;
+  float row_max_;
+  float threshold_;
+  float values_[kEach];
+  u64 before_[kEach];
+  BuiltFor weighed_;
+};
+
+}  // namespace srt::sampler

@@ -1,0 +1,191 @@
+// The tables of per-row inputs: parameters, which are a scalar or an array, and lists.
+//
+// A row ties fields of the C header to a member of the kernel's arguments. Defaults, conversion,
+// checks, staging, the audit's replay, the CLI's flags, Python's keywords and the torch schema all
+// walk these tables.
+#pragma once
+
+#include "common/tables.hpp"
+#include "core/request.hpp"
+#include "core/verify_params.hpp"
+#include "spec/spec.hpp"
+
+namespace srt::ops {
+
+struct ParameterRules {
+  Range range = kFinite;            ///< Of a real one.
+  bool counts_tokens = false;       ///< It is also off below 0, and from the vocab up.
+  std::optional<Stage> stage = {};  ///< It must be off unless the chain has this.
+  bool Spec::* feature = nullptr;   ///< It must be off unless the spec has this.
+
+  /// In Python, where the spec is implied, it must be off without one of these keywords.
+  std::array<const char*, 4> needs = {};
+
+  const char* help = nullptr;  ///< For the CLI's flag, which each stage has.
+};
+
+template <class Args, class Scalar, class Params, class Held>
+struct ParameterInput {
+  const char* name;  ///< Of the scalar in C, and of either form in Python.
+  Scalar Args::* scalar;
+  const char* array_name;
+  sampling_rt_array Args::* array;
+  Held Params::* member;
+  Scalar off;  ///< The default.
+  ParameterRules rules;
+};
+
+template <class Args, class Scalar, class Params, class Held>
+constexpr ParameterInput<Args, Scalar, Params, Held> parameter(
+    const char* name, Scalar Args::* scalar, const char* array_name,
+    sampling_rt_array Args::* array, Held Params::* member, std::type_identity_t<Scalar> off,
+    ParameterRules rules = {}) {
+  return {name, scalar, array_name, array, member, off, rules};
+}
+
+enum class Elements { integers, words, reals };
+
+struct ListRules {
+  Elements elements = Elements::integers;
+  u32 most_width = ~0U;
+  bool Spec::* feature = nullptr;  ///< It must be absent unless the spec has this.
+  const char* keyword = nullptr;   ///< In Python, if that is not its name.
+
+  /// In Python it must have two axes if the logits do, since one could be taken for a column.
+  bool needs_two_axes = false;
+};
+
+/// An optional array that says how long each row's list is.
+template <class Args, class Params>
+struct Lengths {
+  const char* name = nullptr;  ///< Null if the list has none.
+  const char* keyword = nullptr;
+  sampling_rt_array Args::* array = nullptr;
+  IntegerParameter Params::* member = nullptr;
+};
+
+template <class Args, class Params>
+struct ListInput {
+  const char* name;
+  sampling_rt_lists Args::* lists;
+  Table Params::* member;
+  ListRules rules;
+  Lengths<Args, Params> lengths;
+
+  [[nodiscard]] constexpr const char* keyword() const {
+    return rules.keyword != nullptr ? rules.keyword : name;
+  }
+};
+
+template <class Args, class Params>
+constexpr ListInput<Args, Params> list(const char* name, sampling_rt_lists Args::* lists,
+                                       Table Params::* member, ListRules rules = {},
+                                       Lengths<Args, Params> lengths = {}) {
+  return {name, lists, member, rules, lengths};
+}
+
+template <class Input>
+concept IsList = requires(Input input) { input.lists; };
+
+using SampleArgs = sampling_rt_sample_args;
+using VerifyArgs = sampling_rt_verify_args;
+
+inline constexpr std::tuple kStageInputs{
+    parameter("temperature", &SampleArgs::temperature, "temperatures", &SampleArgs::temperatures,
+              &StageParams::temperature, 1,
+              {.range = kTemperatures, .stage = Stage::temperature, .help = "0 is greedy"}),
+    parameter("top_k", &SampleArgs::top_k, "top_ks", &SampleArgs::top_ks, &StageParams::top_k, 0,
+              {.counts_tokens = true, .stage = Stage::top_k, .help = "Off at 0"}),
+    parameter("top_p", &SampleArgs::top_p, "top_ps", &SampleArgs::top_ps, &StageParams::top_p, 1,
+              {.range = kTopPs, .stage = Stage::top_p, .help = "Off at 1"}),
+    parameter("min_p", &SampleArgs::min_p, "min_ps", &SampleArgs::min_ps, &StageParams::min_p, 0,
+              {.range = kFractions, .stage = Stage::min_p, .help = "Off at 0"}),
+};
+
+inline constexpr std::tuple kPreparationInputs{
+    list("bias_ids", &SampleArgs::bias_ids, &PreparationParams::bias_ids,
+         {.feature = &Spec::logit_bias, .keyword = "logit_bias_ids"},
+         {"bias_lengths", "logit_bias_lengths", &SampleArgs::bias_lengths,
+          &PreparationParams::bias_length}),
+    list("bias_values", &SampleArgs::bias_values, &PreparationParams::bias_values,
+         {.elements = Elements::reals,
+          .feature = &Spec::logit_bias,
+          .keyword = "logit_bias_values"}),
+    list("prompt_tokens", &SampleArgs::prompt_tokens, &PreparationParams::prompt,
+         {.feature = &Spec::penalties, .needs_two_axes = true},
+         {"prompt_lengths", "prompt_lengths", &SampleArgs::prompt_lengths,
+          &PreparationParams::prompt_length}),
+    list("output_tokens", &SampleArgs::output_tokens, &PreparationParams::output,
+         {.most_width = kMostOutputTokens, .feature = &Spec::penalties, .needs_two_axes = true},
+         {"output_lengths", "output_lengths", &SampleArgs::output_lengths,
+          &PreparationParams::output_length}),
+    list("prompt_bitmask", &SampleArgs::prompt_bitmask, &PreparationParams::prompt_mask,
+         {.elements = Elements::words, .feature = &Spec::penalties}),
+    list("output_counts", &SampleArgs::output_counts, &PreparationParams::output_counts,
+         {.feature = &Spec::penalties}),
+    parameter("repetition_penalty", &SampleArgs::repetition_penalty, "repetition_penalties",
+              &SampleArgs::repetition_penalties, &PreparationParams::repetition, 1,
+              {.range = kPositive,
+               .feature = &Spec::penalties,
+               .needs = {"output_tokens", "prompt_tokens", "output_counts", "prompt_bitmask"}}),
+    parameter("frequency_penalty", &SampleArgs::frequency_penalty, "frequency_penalties",
+              &SampleArgs::frequency_penalties, &PreparationParams::frequency, 0,
+              {.feature = &Spec::penalties, .needs = {"output_tokens", "output_counts"}}),
+    parameter("presence_penalty", &SampleArgs::presence_penalty, "presence_penalties",
+              &SampleArgs::presence_penalties, &PreparationParams::presence, 0,
+              {.feature = &Spec::penalties, .needs = {"output_tokens", "output_counts"}}),
+};
+
+/// For the operations that draw.
+inline constexpr std::tuple kDrawInputs{
+    parameter("seed", &SampleArgs::seed, "seeds", &SampleArgs::seeds, &SampleParams::seed, 0),
+    parameter("position", &SampleArgs::position, "positions", &SampleArgs::positions,
+              &SampleParams::position, 0),
+};
+
+inline constexpr std::tuple kTreeInputs{
+    list("draft_tokens", &VerifyArgs::draft_tokens, &VerifyParams::drafts,
+         {.needs_two_axes = true}),
+    list("parents", &VerifyArgs::parents, &VerifyParams::parents),
+    list("first_children", &VerifyArgs::first_children, &VerifyParams::first_children),
+    list("next_siblings", &VerifyArgs::next_siblings, &VerifyParams::next_siblings),
+};
+
+/// The rules of a stage's parameter, for its twin that cuts draft logits.
+template <std::size_t kRow>
+constexpr ParameterRules kDraftRules = [] {
+  ParameterRules rules = std::get<kRow>(kStageInputs).rules;
+  rules.needs = {"draft_logits"};
+  return rules;
+}();
+
+inline constexpr std::tuple kDraftInputs{
+    parameter("draft_temperature", &VerifyArgs::draft_temperature, "draft_temperatures",
+              &VerifyArgs::draft_temperatures, &StageParams::temperature, 1, kDraftRules<0>),
+    parameter("draft_top_k", &VerifyArgs::draft_top_k, "draft_top_ks", &VerifyArgs::draft_top_ks,
+              &StageParams::top_k, 0, kDraftRules<1>),
+    parameter("draft_top_p", &VerifyArgs::draft_top_p, "draft_top_ps", &VerifyArgs::draft_top_ps,
+              &StageParams::top_p, 1, kDraftRules<2>),
+    parameter("draft_min_p", &VerifyArgs::draft_min_p, "draft_min_ps", &VerifyArgs::draft_min_ps,
+              &StageParams::min_p, 0, kDraftRules<3>),
+};
+
+/// All the rows of each C struct.
+inline constexpr auto kSampleArgsInputs =
+    std::tuple_cat(kStageInputs, kPreparationInputs, kDrawInputs);
+inline constexpr auto kVerifyArgsInputs = std::tuple_cat(kTreeInputs, kDraftInputs);
+
+template <class Inputs, class Args>
+void set_defaults(const Inputs& inputs, Args& args) {
+  for_each_row(inputs, [&]<class Input>(const Input& input) {
+    if constexpr (!IsList<Input>) args.*input.scalar = input.off;
+  });
+}
+
+/// Whether the spec lets a parameter be on.
+inline bool allows(const Spec& spec, const ParameterRules& rules) {
+  return (!rules.stage || spec.chain.has(*rules.stage)) &&
+         (rules.feature == nullptr || spec.*rules.feature);
+}
+
+}  // namespace srt::ops

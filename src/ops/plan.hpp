@@ -1,0 +1,26 @@
+// How `sample`, `filter` and `verify` are launched: the blocks of a row, and their shared memory.
+#pragma once
+
+#include <concepts>
+
+#include "core/sample_params.hpp"
+#include "ops/kernel.hpp"
+
+namespace srt::ops {
+
+/// Each block gets at least two runs of tiles, or as many elements of lists.
+u32 plan_blocks_per_row(const Spec& spec, const PreparationParams& params, u32 rows,
+                        Capacity capacity);
+
+/// How much shared memory a block could use for its table of edits, beyond the least that it gets.
+u64 plan_more_shared_bytes(const Spec& spec, const PreparationParams& params);
+
+/// `params` is the kernel's argument.
+template <std::derived_from<DistributionParams> Params>
+void launch_rows(const Spec& spec, const OnGpu& gpu, u32 rows, Route route, CUstream stream,
+                 const Params& params) {
+  gpu.launch(rows, plan_blocks_per_row(spec, params.preparation, rows, gpu.capacity), route, stream,
+             &params, plan_more_shared_bytes(spec, params.preparation));
+}
+
+}  // namespace srt::ops

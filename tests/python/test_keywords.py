@@ -1,0 +1,57 @@
+"""The extension's tables, the type hints and the torch ops name the same keywords."""
+
+import inspect
+
+import numpy as np
+import pytest
+import torch
+
+import sampling_rt
+from sampling_rt import _core, _options, _torch_ops
+
+OPTIONS = {
+    "sample": sampling_rt.SampleOptions,
+    "filter": _options.BatchOptions,
+    "verify": sampling_rt.VerifyOptions,
+    "topk": None,
+}
+
+# What a function allocates for itself, and what it turns into other keywords.
+ALLOCATED = {"sample": {"logprob", "rank", "top_ids", "top_logprobs"}, "verify": {"out", "path"}}
+TRANSLATED = {
+    "logit_bias": {"logit_bias_ids", "logit_bias_values"},
+    "token_dtype": set(),
+    "index_dtype": set(),
+    "options": set(),
+}
+
+
+@pytest.mark.parametrize("operation", _core.KEYWORDS)
+def test_the_type_hints_name_every_keyword(operation):
+    names = set(inspect.signature(getattr(sampling_rt, operation)).parameters)
+    names |= set(getattr(OPTIONS[operation], "__annotations__", ()))
+    passed = set().union(*(TRANSLATED.get(name, {name}) for name in names))
+    assert passed | ALLOCATED.get(operation, set()) == set(_core.KEYWORDS[operation])
+
+
+@pytest.mark.parametrize("operation", _core.KEYWORDS)
+def test_a_torch_op_has_every_array_and_writes_only_outputs(operation):
+    arguments = getattr(torch.ops.sampling_rt, operation).default._schema.arguments
+    written = {one.name: one.alias_info is not None for one in arguments if one.has_default_value()}
+    assert written == {
+        name: takes == "output"
+        for name, takes in _core.KEYWORDS[operation].items()
+        if takes.endswith(("array", "output"))
+    }
+
+
+def test_a_keyword_that_an_op_lacks_is_refused_and_not_dropped():
+    logits = torch.zeros(1, 4)
+    with pytest.raises(TypeError, match="no argument 'typical_p'"):
+        _torch_ops.TRACED.run("sample", logits, {"logits": logits, "typical_p": 0.5})
+
+
+def test_a_keyword_that_the_extension_does_not_read_is_refused():
+    keywords = {"logits": np.zeros((1, 4), np.float32), "out": np.zeros(1, np.int32)}
+    with pytest.raises(TypeError, match="typical_p is set"):
+        _core.sample(0, keywords | {"typical_p": 0.5})

@@ -1,0 +1,565 @@
+/* sampling_rt: logits to tokens on NVIDIA GPUs. This is the C ABI.
+ *
+ * Every struct starts with its size. Fill one with its init function, passing sizeof, then set the
+ * fields you need. A function that can fail returns a sampling_rt_result and leaves a message for
+ * sampling_rt_last_error(). Every function may be called from many threads at once, except
+ * sampling_rt_destroy().
+ */
+#ifndef SAMPLING_RT_H
+#define SAMPLING_RT_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+#define SAMPLING_RT_API __attribute__((visibility("default")))
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* ---- Results ---- */
+
+typedef int32_t sampling_rt_result;
+enum {
+  SAMPLING_RT_OK = 0,
+  SAMPLING_RT_INVALID_ARGUMENT = 1,
+  SAMPLING_RT_UNAVAILABLE = 2,    /* No usable driver, device or NVRTC. */
+  SAMPLING_RT_COMPILE_FAILED = 3, /* The message holds NVRTC's log. */
+  SAMPLING_RT_DRIVER_FAILED = 4,
+  SAMPLING_RT_IO_FAILED = 5,
+  SAMPLING_RT_OUT_OF_MEMORY = 6,
+  SAMPLING_RT_INTERNAL_ERROR = 7,
+  SAMPLING_RT_NOT_CACHED = 8 /* And compiling was not allowed. */
+};
+
+/* The message of this thread's last failed call; valid until its next one fails. Never null. */
+SAMPLING_RT_API const char* sampling_rt_last_error(void);
+
+/* "major.minor.patch" */
+SAMPLING_RT_API const char* sampling_rt_version(void);
+
+/* Frees text that a function of this library returned through a char**. */
+SAMPLING_RT_API void sampling_rt_free_text(char* text);
+
+/* ---- Runtime ---- */
+
+typedef struct sampling_rt_runtime sampling_rt_runtime;
+
+/* Each field is spelled as the environment variable SAMPLING_RT_<FIELD>. A null one is taken from
+ * that variable, and then from the default. */
+typedef struct sampling_rt_options {
+  size_t size;
+  const char* cache_dir;     /* The writable cache folder. Default $XDG_CACHE_HOME/sampling_rt. */
+  const char* readonly_dirs; /* Searched first and never written; separated by colons. */
+  const char* cache_size;    /* The cap on the writable folder. Default "1GiB". */
+  const char* lock_timeout;  /* The longest wait for another process's build. Default "30s". */
+  const char* no_compile;    /* "1": a module that is not cached is an error. */
+  const char* allow_world_writable; /* "1": use a cache folder that anyone can write to. */
+  const char* log_file;             /* Gets every event, appended as JSON Lines. */
+  const char* log_level; /* For standard error: debug, info, warn (default), error or off. */
+  const char* nvrtc;     /* The path of libnvrtc. Default: a search. */
+} sampling_rt_options;
+
+SAMPLING_RT_API void sampling_rt_options_init(sampling_rt_options* options, size_t size);
+
+/* `options` may be null. Does not start CUDA. */
+SAMPLING_RT_API sampling_rt_result sampling_rt_create(const sampling_rt_options* options,
+                                                      sampling_rt_runtime** runtime);
+
+/* Unloads the runtime's kernels. Call it after their launches have finished and their graphs are
+ * gone, and before their contexts are destroyed. Null is allowed. */
+SAMPLING_RT_API void sampling_rt_destroy(sampling_rt_runtime* runtime);
+
+typedef struct sampling_rt_stats {
+  size_t size;
+  uint64_t built;
+  uint64_t reused_from_memory;
+  uint64_t reused_from_disk;
+  uint64_t failed;
+  uint64_t damaged; /* Cache entries that failed their check, and were not used. */
+  double compile_seconds;
+  uint64_t row_status; /* Every SAMPLING_RT_ROW_* bit that a finished call has ever raised. */
+} sampling_rt_stats;
+
+/* Does not synchronize with any device. */
+SAMPLING_RT_API sampling_rt_result sampling_rt_get_stats(const sampling_rt_runtime* runtime,
+                                                         sampling_rt_stats* stats, size_t size);
+
+/* The driver, NVRTC, the devices and the cache folder as JSON, with a remedy for what is missing.
+ * Starts CUDA. Free the text with sampling_rt_free_text(). */
+SAMPLING_RT_API sampling_rt_result sampling_rt_describe_system(sampling_rt_runtime* runtime,
+                                                               char** json);
+
+/* ---- Specs ---- */
+
+typedef int32_t sampling_rt_op;
+enum {
+  SAMPLING_RT_OP_SAMPLE = 1,
+  SAMPLING_RT_OP_TOPK = 2,
+  SAMPLING_RT_OP_FILTER = 3,
+  SAMPLING_RT_OP_VERIFY = 4
+};
+
+typedef int32_t sampling_rt_dtype;
+enum {
+  SAMPLING_RT_F32 = 1,
+  SAMPLING_RT_F16 = 2,
+  SAMPLING_RT_BF16 = 3,
+  SAMPLING_RT_F64 = 4,
+  SAMPLING_RT_I32 = 5,
+  SAMPLING_RT_I64 = 6
+};
+
+typedef int32_t sampling_rt_ties;
+enum {
+  SAMPLING_RT_TIES_FIRST = 0, /* A cut through equal values keeps the smaller indices. */
+  SAMPLING_RT_TIES_ALL = 1,   /* It keeps them all. Not for TOPK. */
+  SAMPLING_RT_TIES_LAST = 2   /* Equal values rank by larger index. Only for TOPK. */
+};
+
+/* The order of the indices that SAMPLING_RT_OP_TOPK writes. Only a deterministic spec may sort. */
+typedef int32_t sampling_rt_sort;
+enum {
+  SAMPLING_RT_SORT_NONE = 0,      /* Any order; in a deterministic spec, ascending. */
+  SAMPLING_RT_SORT_ASCENDING = 1, /* By index. */
+  SAMPLING_RT_SORT_VALUE = 2      /* Larger score first, then as `ties` says. */
+};
+
+/* What the elements of a row are. Probabilities are weights, which need not sum to 1. */
+typedef int32_t sampling_rt_values;
+enum { SAMPLING_RT_LOGITS = 0, SAMPLING_RT_PROBS = 1 };
+
+typedef int32_t sampling_rt_logprobs;
+enum {
+  SAMPLING_RT_LOGPROBS_NONE = 0,
+  SAMPLING_RT_LOGPROBS_RAW = 1,      /* Of the row as it was given. */
+  SAMPLING_RT_LOGPROBS_PROCESSED = 2 /* Of the distribution that was drawn from. */
+};
+
+/* When SAMPLING_RT_OP_VERIFY accepts a draft. Each leaves the target's distribution as it is. */
+typedef int32_t sampling_rt_rule;
+enum {
+  SAMPLING_RT_RULE_REJECTION = 0,   /* With probability min(1, p / q). For chains. */
+  SAMPLING_RT_RULE_TARGET_ONLY = 1, /* With its share of the target's mass. */
+  SAMPLING_RT_RULE_MATCH = 2        /* If it is the token that sampling_rt_sample() gives. */
+};
+
+/* What is fixed when a kernel is compiled. Batch size and parameter values are not. A field of
+ * another operation must stay at its default. FILTER and VERIFY have the fields of SAMPLE too, but
+ * for `logprobs`. */
+typedef struct sampling_rt_spec {
+  size_t size;
+  sampling_rt_op op;       /* Default SAMPLING_RT_OP_SAMPLE. */
+  sampling_rt_dtype dtype; /* Of the logits or scores: F32, F16 or BF16. No default. */
+  int64_t vocab;           /* 1 to 2^22. No default. For TOPK, the longest row expected. */
+  /* SAMPLE: the largest top-k expected, or 0 (default); it affects speed only.
+   * TOPK: how many to select, 1 to 8192. */
+  int64_t k;
+  int32_t deterministic; /* 1 (default) or 0. */
+  sampling_rt_ties ties;
+  const char* chain; /* SAMPLE: a preset, or stages such as "top_k,temperature". Null means "hf". */
+  sampling_rt_sort sort; /* TOPK. */
+
+  sampling_rt_values input; /* SAMPLE. Default LOGITS, which logit_bias and penalties need. */
+  /* SAMPLE: 1 lets calls have these, and 0 (default) makes a kernel that pays nothing for them.
+   * With logit_bias, penalties, logprobs or VERIFY, vocab is at most 2^20. */
+  int32_t bitmask;
+  int32_t logit_bias;
+  int32_t penalties;
+  sampling_rt_logprobs logprobs;
+
+  sampling_rt_values output; /* FILTER. Default PROBS. */
+  sampling_rt_rule rule;     /* VERIFY. */
+  sampling_rt_values draft;  /* RULE_REJECTION: what draft_values holds. Default PROBS. */
+  /* RULE_REJECTION. 0 (default) is F32 for probabilities. Draft logits have `dtype`. */
+  sampling_rt_dtype draft_dtype;
+} sampling_rt_spec;
+
+SAMPLING_RT_API void sampling_rt_spec_init(sampling_rt_spec* spec, size_t size);
+
+/* The canonical form, as JSON. Specs with one canonical form share one module. */
+SAMPLING_RT_API sampling_rt_result sampling_rt_spec_to_json(const sampling_rt_spec* spec,
+                                                            char** json);
+
+/* ---- Modules and kernels ---- */
+
+typedef int32_t sampling_rt_origin;
+enum {
+  SAMPLING_RT_ORIGIN_NONE = 0, /* The CPU back end has no module. */
+  SAMPLING_RT_ORIGIN_BUILT = 1,
+  SAMPLING_RT_ORIGIN_MEMORY = 2,
+  SAMPLING_RT_ORIGIN_DISK = 3
+};
+
+/* How one request for a module was met. */
+typedef struct sampling_rt_module_info {
+  size_t size;
+  sampling_rt_origin origin;
+  int32_t arch; /* 90 for sm_90. */
+  double seconds;
+  char key[40]; /* 32 hexadecimal digits. */
+} sampling_rt_module_info;
+
+SAMPLING_RT_API void sampling_rt_module_info_init(sampling_rt_module_info* info, size_t size);
+
+/* Puts a module in the cache, or fails, without loading it. Needs no GPU and no driver, and does
+ * not start CUDA. `arch` is, for example, "sm_90". `info` may be null. */
+SAMPLING_RT_API sampling_rt_result sampling_rt_prewarm(sampling_rt_runtime* runtime,
+                                                       const sampling_rt_spec* spec,
+                                                       const char* arch,
+                                                       sampling_rt_module_info* info);
+
+/* Called as each module is done, by one thread at a time. `module` is its JSON in the report. */
+typedef void (*sampling_rt_progress)(void* user, const char* module, int64_t done, int64_t total);
+
+typedef struct sampling_rt_manifest_args {
+  size_t size;
+  const char* manifest; /* JSON text: {"specs": [...]}. */
+  /* Such as "sm_80,sm_90", in place of the manifest's. Where neither names one, this machine's GPUs
+   * are taken, which starts CUDA. */
+  const char* archs;
+  int32_t jobs;                  /* Compiles at once. 0 (default): one for each core. */
+  int32_t check;                 /* 1: compile nothing, and report what is missing. */
+  sampling_rt_progress progress; /* May be null. */
+  void* user;
+} sampling_rt_manifest_args;
+
+SAMPLING_RT_API void sampling_rt_manifest_args_init(sampling_rt_manifest_args* args, size_t size);
+
+/* Prewarms every module of a manifest. One that fails stops no other: the result is then
+ * SAMPLING_RT_COMPILE_FAILED, or SAMPLING_RT_NOT_CACHED if some are only missing, and there is a
+ * report all the same. The report is JSON, for sampling_rt_free_text(); it is null if the manifest
+ * could not be read. */
+SAMPLING_RT_API sampling_rt_result sampling_rt_prewarm_manifest(
+    sampling_rt_runtime* runtime, const sampling_rt_manifest_args* args, char** report);
+
+/* Owned by its runtime, and valid as long as that lives. */
+typedef struct sampling_rt_kernel sampling_rt_kernel;
+
+/* A device is one of these, or the ordinal of a GPU, which stands for its primary context. */
+enum {
+  SAMPLING_RT_DEVICE_CURRENT = -1, /* The CUDA context that is current on the calling thread. */
+  SAMPLING_RT_DEVICE_CPU = -2
+};
+
+/* Finds or builds the module and loads it into the device's context, so that no launch has to.
+ * `info` may be null. */
+SAMPLING_RT_API sampling_rt_result sampling_rt_get_kernel(sampling_rt_runtime* runtime,
+                                                          const sampling_rt_spec* spec,
+                                                          int32_t device,
+                                                          const sampling_rt_kernel** kernel,
+                                                          sampling_rt_module_info* info);
+
+/* ---- Sampling ---- */
+
+/* Bits of a row's status. */
+enum {
+  SAMPLING_RT_ROW_NAN = 1,           /* The row has a NaN, which was not chosen. */
+  SAMPLING_RT_ROW_EMPTY = 2,         /* It has nothing to choose, and the token is 0. */
+  SAMPLING_RT_ROW_BAD_PARAMETER = 4, /* A parameter is invalid, and the token is greedy. */
+  SAMPLING_RT_ROW_BAD_ID = 8         /* An id, a draft or a link is invalid, and is left out. */
+};
+
+/* Values that take the place of a scalar parameter when `data` is not null. */
+typedef struct sampling_rt_array {
+  const void* data;
+  sampling_rt_dtype dtype; /* F32 or F64 for a real parameter, I32 or I64 for an integer one. */
+  int32_t single;          /* 0: one element per row. 1: one element, which acts as the scalar. */
+} sampling_rt_array;
+
+enum { SAMPLING_RT_DENSE = -1 };
+
+/* A list of `width` elements for each row. A zeroed one is absent. */
+typedef struct sampling_rt_lists {
+  const void* data;
+  sampling_rt_dtype dtype; /* I32 or I64 for ids, F32 or F64 for values. */
+  int32_t width;
+  int64_t row_stride; /* In elements: width or more, 0 to repeat a list, or DENSE. */
+} sampling_rt_lists;
+
+typedef struct sampling_rt_sample_args {
+  size_t size;
+  const void* logits; /* batch rows of the spec's dtype. Only element alignment is needed. */
+  int64_t batch;      /* 0 does nothing. batch * draws is at most 2^27 - 1. */
+  int64_t row_stride; /* In elements: vocab or more, 0 to repeat a row, or DENSE (default). */
+  int64_t draws;      /* Per row, at position, position + 1, ... Default 1. */
+  void* tokens;       /* Output: batch x draws ids. */
+  uint32_t* status;   /* Optional output: SAMPLING_RT_ROW_* bits for each row. */
+  sampling_rt_dtype token_dtype; /* I32 (default) or I64. */
+
+  float temperature; /* Finite and at least 0, which is greedy. Default 1. */
+  float top_p;       /* In (0, 1]. Default 1, which is off. */
+  float min_p;       /* In [0, 1]. Default 0, which is off. */
+  int64_t top_k;     /* Off at 0 (default) or less, and at vocab or more. */
+  uint64_t seed;     /* Row r draws with sampling_rt_row_seed(seed, r). Default 0. */
+  uint64_t position; /* Advance it for each token of a request. Default 0. */
+
+  sampling_rt_array temperatures;
+  sampling_rt_array top_ps;
+  sampling_rt_array min_ps;
+  sampling_rt_array top_ks;
+  sampling_rt_array seeds;
+  sampling_rt_array positions;
+
+  /* 0 (default) lets the library choose. 1 forces the route without clusters; 2, 4 and 8 need
+   * sm_90 or newer. Deterministic tokens do not depend on it. */
+  int64_t blocks_per_row;
+  /* 1 keeps the launch from overlapping the end of the kernel before it. Default 0. */
+  int64_t ordinary_launch;
+
+  /* Row r reads row row_indices[r] of logits, which has logits_rows. Any other index is a bad
+   * parameter, and reads row 0. Everything else is still by r. */
+  sampling_rt_array row_indices;
+  int64_t logits_rows;
+  uint8_t* valid; /* Optional output: 1 for each row whose status is 0, and otherwise 0. */
+
+  /* The mask, the bias and the penalties come before the chain, in this order. Each needs its field
+   * of the spec. */
+
+  /* I32 words. Token i is allowed if bit i % 32 of word i / 32 is set. */
+  sampling_rt_lists bitmask;
+  sampling_rt_array bitmask_indices; /* Each row's mask, or -1 for none. Default: its own. */
+  int64_t bitmask_rows;              /* How many masks there are. Only with bitmask_indices. */
+
+  /* Each value is added to its id's logit, in order. In every list of ids, -1 is padding. */
+  sampling_rt_lists bias_ids;
+  sampling_rt_lists bias_values;
+
+  sampling_rt_lists prompt_tokens;
+  sampling_rt_lists output_tokens; /* At most 262000 wide. */
+  float repetition_penalty;        /* Finite and above 0. Default 1. For tokens of either list. */
+  float frequency_penalty;         /* Finite. Default 0. Times the token's count in the output. */
+  float presence_penalty;          /* Finite. Default 0. Once, if that count is above 0. */
+  int32_t top_count; /* Of top_ids and top_logprobs for each draw: 0 (default) to 32. */
+  sampling_rt_array repetition_penalties;
+  sampling_rt_array frequency_penalties;
+  sampling_rt_array presence_penalties;
+
+  /* Optional outputs for each draw, which need the spec's logprobs. Ranks and ids are of
+   * token_dtype. What is unused, as in a row with nothing to choose, is -1 or -inf. */
+  float* logprob;
+  void* rank; /* From 1: the token's place in the order. */
+  void* top_ids;
+  float* top_logprobs;
+} sampling_rt_sample_args;
+
+SAMPLING_RT_API void sampling_rt_sample_args_init(sampling_rt_sample_args* args, size_t size);
+
+/* A cudaStream_t or a CUstream. */
+typedef struct CUstream_st* sampling_rt_stream;
+
+/* With a GPU kernel, one asynchronous launch that may be captured in a graph: every pointer is to
+ * device memory, and the kernel's context is current. With a CPU kernel, every pointer is to host
+ * memory, `stream` is null, and the tokens are there on return. */
+SAMPLING_RT_API sampling_rt_result sampling_rt_sample(const sampling_rt_kernel* kernel,
+                                                      const sampling_rt_sample_args* args,
+                                                      sampling_rt_stream stream);
+
+/* The same on host memory, with either kind of kernel. For a GPU it allocates, copies and waits, so
+ * it is for tools and tests, not for serving. */
+SAMPLING_RT_API sampling_rt_result sampling_rt_sample_host(const sampling_rt_kernel* kernel,
+                                                           const sampling_rt_sample_args* args);
+
+/* The seed of `row` when a batch has one seed. For row 0 it is `seed`. */
+SAMPLING_RT_API uint64_t sampling_rt_row_seed(uint64_t seed, uint64_t row);
+
+/* ---- Filtering ---- */
+
+typedef struct sampling_rt_filter_args {
+  size_t size;
+  void* out;                   /* Output: batch rows of vocab elements, apart from the logits. */
+  int64_t out_row_stride;      /* In elements: vocab or more, or DENSE (default). */
+  sampling_rt_dtype out_dtype; /* F32 (default), or the spec's dtype. */
+} sampling_rt_filter_args;
+
+SAMPLING_RT_API void sampling_rt_filter_args_init(sampling_rt_filter_args* args, size_t size);
+
+/* Writes the distribution that `sampling` would draw from, with a SAMPLING_RT_OP_FILTER kernel:
+ * probabilities, or logits divided by the temperature with -inf for what is cut. The fields of
+ * `sampling` that concern the draw stay at their defaults. Memory and streams are as for
+ * sampling_rt_sample() and sampling_rt_sample_host(). */
+SAMPLING_RT_API sampling_rt_result sampling_rt_filter(const sampling_rt_kernel* kernel,
+                                                      const sampling_rt_sample_args* sampling,
+                                                      const sampling_rt_filter_args* args,
+                                                      sampling_rt_stream stream);
+
+SAMPLING_RT_API sampling_rt_result sampling_rt_filter_host(const sampling_rt_kernel* kernel,
+                                                           const sampling_rt_sample_args* sampling,
+                                                           const sampling_rt_filter_args* args);
+
+/* ---- Speculative decoding ---- */
+
+/* How a GPU goes through the nodes. The result does not depend on it. */
+typedef int32_t sampling_rt_schedule;
+enum {
+  SAMPLING_RT_SCHEDULE_AUTO = 0, /* As many nodes at once as fill the GPU, and the rest in turn. */
+  SAMPLING_RT_SCHEDULE_IN_TURN = 1, /* One launch, which follows the accepted path. */
+  SAMPLING_RT_SCHEDULE_AT_ONCE = 2  /* A launch for every node, and a short one for the path. */
+};
+
+/* A request has a row of target logits for each node: drafts + 1 in a chain, of which the last is
+ * for the bonus token. Node 0 is the root. */
+typedef struct sampling_rt_verify_args {
+  size_t size;
+  int64_t nodes;          /* 1 to 17 in a chain, and to 64 in a tree. No default. */
+  int64_t request_stride; /* Of the logits, in elements. DENSE (default) is nodes rows. */
+
+  /* A chain has nodes - 1 drafts, and -1 ends it. A tree has a token for each node; the root's is
+   * not read, and -1 leaves a node out with all below it. */
+  sampling_rt_lists draft_tokens;
+
+  /* A tree has either parents, or the other two, with an element for each node and -1 for none. */
+  sampling_rt_lists parents;
+  sampling_rt_lists first_children;
+  sampling_rt_lists next_siblings;
+
+  /* RULE_REJECTION: a row for each draft, with the distribution that it was drawn from. */
+  const void* draft_values;
+  int64_t draft_row_stride; /* As row_stride and request_stride. */
+  int64_t draft_request_stride;
+  /* 1 promises that each row of draft probabilities sums to 1, so that only a few of its elements
+   * are read. With 0 (default) they are weights, and every row is read to be summed. */
+  int64_t draft_normalized;
+
+  /* The chain's parameters for draft logits. They get no mask, bias or penalties. */
+  int64_t draft_top_k;
+  float draft_temperature;
+  float draft_top_p;
+  float draft_min_p;
+  sampling_rt_schedule schedule;
+  sampling_rt_array draft_temperatures;
+  sampling_rt_array draft_top_ps;
+  sampling_rt_array draft_min_ps;
+  sampling_rt_array draft_top_ks;
+
+  /* RULE_TARGET_ONLY: from 0 to 1. Below 1 (default) they CHANGE THE DISTRIBUTION. A draft is also
+   * accepted if its probability reaches the first, and its share is divided by the second. */
+  float threshold_single;
+  float threshold_acc;
+
+  /* Optional outputs, of token_dtype. */
+  void* accepted;           /* For each request: how many drafts were accepted. */
+  void* agreed;             /* In a chain: how many would be, if a rejection did not end it. */
+  void* path;               /* batch x nodes: the node that each token follows, and then -1. */
+  int32_t adds_to_accepted; /* 1 adds to what is there, and 0 (default) replaces it. */
+  int32_t adds_to_agreed;
+} sampling_rt_verify_args;
+
+SAMPLING_RT_API void sampling_rt_verify_args_init(sampling_rt_verify_args* args, size_t size);
+
+/* Verifies drafts with a SAMPLING_RT_OP_VERIFY kernel. `target` is as for sampling_rt_sample(),
+ * but:
+ * - batch counts requests, and row_stride is from node to node;
+ * - tokens is batch x nodes, and gets the accepted drafts, one more token, and then -1;
+ * - there is a mask, or an element of bitmask_indices, for each node of each request;
+ * - draws, row_indices and the logprobs stay at their defaults.
+ * The token at depth d uses position + d. */
+SAMPLING_RT_API sampling_rt_result sampling_rt_verify(const sampling_rt_kernel* kernel,
+                                                      const sampling_rt_sample_args* target,
+                                                      const sampling_rt_verify_args* args,
+                                                      sampling_rt_stream stream);
+
+SAMPLING_RT_API sampling_rt_result sampling_rt_verify_host(const sampling_rt_kernel* kernel,
+                                                           const sampling_rt_sample_args* target,
+                                                           const sampling_rt_verify_args* args);
+
+/* ---- Top-K selection ---- */
+
+/* Integer arrays are I32 or I64, with an element for each row unless noted. */
+typedef struct sampling_rt_topk_args {
+  size_t size;
+  const void* scores; /* batch rows of the spec's dtype. Only element alignment is needed. */
+  int64_t batch;      /* 0 does nothing. At most 2^27 - 1. */
+  int64_t columns;    /* In a row: from 1 to the spec's vocab. No default. */
+  int64_t row_stride; /* In elements: columns or more, 0 to repeat a row, or DENSE (default). */
+  void* indices;      /* Output: batch x k. A row with fewer than k scores ends in -1s. */
+  void* values;       /* Optional output: the scores at those indices, and -inf for each -1. */
+  uint32_t* status;   /* Optional output: ROW_BAD_PARAMETER where an index could not be mapped. */
+  sampling_rt_dtype index_dtype; /* I32 (default) or I64. */
+
+  /* This many consecutive rows (default 1) are one request's, as in multi-token prediction. */
+  int32_t rows_per_request;
+
+  /* A row's window begins at its start (default 0), and indices count from there. It runs to its
+   * end, or for its length, or else to the row's end. All three are clamped to the row. */
+  sampling_rt_array starts;
+  sampling_rt_array ends;
+  sampling_rt_array lengths; /* One for each request. Row j of n has length - n + 1 + j. */
+
+  /* An index i is first shifted by its row's offset. With a page table it then becomes
+   * pages[i / page_size] * page_size + i % page_size. It becomes -1 if that lies outside the table,
+   * is negative, or does not fit index_dtype. */
+  sampling_rt_array offsets;
+  const int32_t* page_table; /* page_table_height rows of page_table_width pages. */
+  int64_t page_table_height;
+  int64_t page_table_width;
+  int64_t page_table_stride;         /* As row_stride. */
+  int64_t page_size;                 /* In tokens. Default 1. */
+  sampling_rt_array page_table_rows; /* The table's row for each row. Default: its request. */
+
+  /* As in sampling_rt_sample_args. */
+  int64_t blocks_per_row;
+  int64_t ordinary_launch;
+} sampling_rt_topk_args;
+
+SAMPLING_RT_API void sampling_rt_topk_args_init(sampling_rt_topk_args* args, size_t size);
+
+/* The k best scores of each row, with a SAMPLING_RT_OP_TOPK kernel. Memory and streams are as for
+ * sampling_rt_sample() and sampling_rt_sample_host(). */
+SAMPLING_RT_API sampling_rt_result sampling_rt_topk(const sampling_rt_kernel* kernel,
+                                                    const sampling_rt_topk_args* args,
+                                                    sampling_rt_stream stream);
+
+SAMPLING_RT_API sampling_rt_result sampling_rt_topk_host(const sampling_rt_kernel* kernel,
+                                                         const sampling_rt_topk_args* args);
+
+/* ---- Audit ---- */
+
+typedef int32_t sampling_rt_check;
+enum { SAMPLING_RT_CHECK_SKIPPED = 0, SAMPLING_RT_CHECK_PASSED = 1, SAMPLING_RT_CHECK_FAILED = 2 };
+
+typedef struct sampling_rt_audit_report {
+  size_t size;
+  int32_t passed;
+  int32_t conclusive; /* 0 if a sampler that is always greedy would have passed too. */
+  uint64_t draws;
+  uint64_t out_of_range;
+  uint64_t violations;  /* Tokens that the filters certainly remove. */
+  double allowed_mean;  /* The mean number of tokens that they might keep. */
+  uint64_t divergences; /* Tokens other than the greedy one. */
+  double expected_divergences;
+  double p_value; /* Of the fit to the distribution; an upper bound. The audit fails below 1e-6. */
+  sampling_rt_check replay;             /* The same seed gave the same tokens. */
+  sampling_rt_check per_row_parameters; /* Arrays gave the tokens that scalars gave. */
+  sampling_rt_check logprobs;           /* Those that were written agree with float64. */
+} sampling_rt_audit_report;
+
+SAMPLING_RT_API void sampling_rt_audit_report_init(sampling_rt_audit_report* report, size_t size);
+
+/* Draws as sampling_rt_sample_host() does, into args->tokens, and checks the draws in float64.
+ * The rows must draw independently, so the seed is a scalar. A failed audit is not an error: the
+ * result is SAMPLING_RT_OK, and `passed` is 0. */
+SAMPLING_RT_API sampling_rt_result sampling_rt_audit(const sampling_rt_kernel* kernel,
+                                                     const sampling_rt_sample_args* args,
+                                                     sampling_rt_audit_report* report);
+
+/* Checks the ids that any sampler left in args->tokens. Every pointer is to host memory. Seeds,
+ * positions and the tie rule are that sampler's own affair, and any choice of them passes. */
+SAMPLING_RT_API sampling_rt_result sampling_rt_audit_tokens(const sampling_rt_spec* spec,
+                                                            const sampling_rt_sample_args* args,
+                                                            sampling_rt_audit_report* report);
+
+/* Checks the tokens that any verifier left in target->tokens: each must follow the target's
+ * distribution at its node. The drafts must have been made as the verifier assumed, and the
+ * requests must draw independently. Only the drafts and the tree of `args` are read, from host
+ * memory. */
+SAMPLING_RT_API sampling_rt_result sampling_rt_audit_verified(const sampling_rt_spec* spec,
+                                                              const sampling_rt_sample_args* target,
+                                                              const sampling_rt_verify_args* args,
+                                                              sampling_rt_audit_report* report);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif /* SAMPLING_RT_H */
