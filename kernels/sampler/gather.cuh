@@ -21,7 +21,7 @@ class Candidates {
  public:
   /// Zeros then follow a short list, as ShortRanking needs. A barrier must follow.
   void clear() {
-    if (threadIdx.x < kShortList) keys_[threadIdx.x] = 0;
+    if (threadIdx.x < kMostSorted) keys_[threadIdx.x] = 0;
     if (clears_words()) own_count_ = 0;
   }
 

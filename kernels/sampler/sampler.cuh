@@ -147,7 +147,7 @@ class Sampler {
     } else {
       size = gather_from(row, thresholds.gather);
     }
-    if (size <= kShortList) {
+    if (ShortRanking::suits(size, filters.widest())) {
       ShortRanking::Storage& storage = scratch_.head.short_ranking;
       ShortRanking::sort(storage, s_.candidates, size);
       if (warp::index() == 0) {
@@ -157,7 +157,7 @@ class Sampler {
       }
       __syncthreads();
       if (s_.token != kUnknownToken) return s_.token;
-      size = kAnyCount;
+      if (size <= kShortList) size = kAnyCount;
     }
     return draw_from_long(
         {ListRanking(s_.candidates, scratch_.list_histogram, scratch_.last_bin, scan.max),

@@ -20,8 +20,10 @@ constexpr SamplerShape kShape{Config::kVocab, Config::kK, kEdits};
 constexpr u32 kVocab = kShape.vocab;
 constexpr u32 kTiles = kShape.tiles();
 
-/// A list of candidates this short is sorted by comparing every pair.
+/// A list of candidates this short is sorted by comparing every pair. So is one of up to twice as
+/// many, if only that many are asked about.
 constexpr u32 kShortList = all_pairs::kEntries;
+constexpr u32 kMostSorted = 2 * kShortList;
 
 /// A pass that goes against the one before it starts with what that left in L2.
 enum class Direction { forwards, backwards };

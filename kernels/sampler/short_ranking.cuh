@@ -1,4 +1,4 @@
-// Ranks up to 128 candidates by sorting them. One warp then answers with no block barrier.
+// Ranks the first 128 candidates by sorting them. One warp then answers with no block barrier.
 #pragma once
 
 #include "sampler/gather.cuh"
@@ -10,13 +10,18 @@ class ShortRanking {
  public:
   /// Lives in shared memory.
   struct Storage {
-    Key sorted[kShortList];
+    Key sorted[kMostSorted];
     u64 running_mass[kShortList];
   };
 
+  /// Whether it suits `size` candidates, when no question goes beyond `widest`.
+  static bool suits(u32 size, Limit widest) {
+    return size <= (widest.count <= kShortList ? kMostSorted : kShortList);
+  }
+
   /// For the whole block, after the candidates' first gather.
   static void sort(Storage& storage, const Candidates& candidates, u32 size) {
-    all_pairs::rank<kShortList, all_pairs::Padding::zeros>(
+    all_pairs::rank<kMostSorted, all_pairs::Padding::zeros>(
         candidates.keys(), size, [&](Key key, u32 rank) { storage.sorted[rank] = key; });
     __syncthreads();
   }
@@ -24,6 +29,8 @@ class ShortRanking {
   /// For one warp, after `sort`. The keys were every token from `threshold` up.
   ShortRanking(Storage& storage, u32 size, float row_max, float threshold)
       : storage_(storage), row_max_(row_max), threshold_(threshold) {
+    if (size > kShortList)
+      threshold_ = value_of_ordinal(ordinal_of(storage.sorted[kShortList]) + 1);
 #pragma unroll
     for (u32 i = 0; i < kEach; ++i)
       values_[i] = rank(i) < size ? value_of(storage.sorted[rank(i)]) : -infinity();
