@@ -7,10 +7,9 @@ namespace {
 using namespace sampler;
 
 constexpr bool kWritesProbs = Config::kOutput == Values::probs;
-constexpr u32 kSharedBytes = kShape.shared_bytes(false);
 
 struct Policy {
-  static constexpr u32 kResidentBlocks = resident_blocks(__CUDA_ARCH__ / 10, kSharedBytes, 2);
+  static constexpr u32 kResidentBlocks = kShape.resident_blocks(__CUDA_ARCH__ / 10, false);
   static constexpr bool kKeepsCut = true;
   static constexpr bool kKeepsTileMaxima = false;
 };

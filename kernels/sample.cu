@@ -8,10 +8,9 @@ namespace {
 using namespace sampler;
 
 constexpr bool kRawLogprobs = Config::kLogprobs == Logprobs::raw;
-constexpr u32 kSharedBytes = kShape.shared_bytes(kRawLogprobs);
 
 struct Policy {
-  static constexpr u32 kResidentBlocks = resident_blocks(__CUDA_ARCH__ / 10, kSharedBytes, 2);
+  static constexpr u32 kResidentBlocks = kShape.resident_blocks(__CUDA_ARCH__ / 10, kRawLogprobs);
   static constexpr bool kKeepsCut = Config::kLogprobs != Logprobs::none;
   static constexpr bool kKeepsTileMaxima = Config::kLogprobs == Logprobs::processed;
 };

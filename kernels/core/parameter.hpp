@@ -112,10 +112,13 @@ struct IdList {
   bool wide;
 
   /// An id that int32 does not hold is still out of range.
+  static i32 narrowed(i64 id) {
+    const auto low = static_cast<i32>(id);
+    return static_cast<i32>(id >> 32) == low >> 31 ? low : kPadding - 1;
+  }
+
   [[nodiscard]] i32 operator[](u32 i) const {
-    if (!wide) return static_cast<const i32*>(ids)[i];
-    const i64 id = static_cast<const i64*>(ids)[i];
-    return id == static_cast<i32>(id) ? static_cast<i32>(id) : kPadding - 1;
+    return wide ? narrowed(static_cast<const i64*>(ids)[i]) : static_cast<const i32*>(ids)[i];
   }
 };
 

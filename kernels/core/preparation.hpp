@@ -34,13 +34,17 @@ struct Penalties {
   static Penalties none() { return {1, 0, 0}; }
 
   [[nodiscard]] bool read_prompt() const { return repetition != 1; }
-  [[nodiscard]] bool read_output() const {
-    return read_prompt() || frequency != 0 || presence != 0;
+  [[nodiscard]] bool read_counts() const { return frequency != 0 || presence != 0; }
+  [[nodiscard]] bool read_output() const { return read_prompt() || read_counts(); }
+
+  /// For a token of the prompt or the output.
+  [[nodiscard]] float repeated(float x) const {
+    const float quotient = (x > 0 ? x : 1) / repetition;  // A kernel then needs no branch.
+    return x > 0 ? quotient : x * repetition;
   }
 
-  /// For a token of the prompt or the output, which has it `count` times.
-  [[nodiscard]] float apply(float x, u32 count) const {
-    if (read_prompt()) x = x > 0 ? x / repetition : x * repetition;
+  /// What follows that, for a token that the output has `count` times.
+  [[nodiscard]] float counted(float x, u32 count) const {
     return count == 0 ? x : x - frequency * static_cast<float>(count) - presence;
   }
 };

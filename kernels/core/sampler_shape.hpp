@@ -1,6 +1,7 @@
 // The sizes that the sampling kernels and their launchers must agree on.
 #pragma once
 
+#include "core/target.hpp"
 #include "core/weights.hpp"
 
 namespace srt {
@@ -14,8 +15,7 @@ constexpr u32 kSmallTopK = 64;
 /// The largest vocabulary whose tables, for bias, penalties, logprobs or drafts, fit in a block.
 constexpr u32 kMaxVocabWithTables = 1U << 20;
 
-/// The fewest words that a launch gives the entries of the table of edits. They hold a whole tile
-/// even if two thirds of them are set aside.
+/// The fewest words of a table of edits. They hold the bitmaps and the entries of a tile.
 constexpr u32 kLeastEditWords = 3 * kTileTokens;
 
 struct SamplerShape {
@@ -43,19 +43,19 @@ struct SamplerShape {
   /// Bins of the histogram over a whole row, each a count and a 64-bit mass.
   [[nodiscard]] constexpr u32 row_bins() const { return edits || vocab <= 1U << 18 ? 1024 : 2048; }
 
-  /// The most tiles that the table of edits spans at once.
-  [[nodiscard]] constexpr u32 window_tiles() const {
-    return !edits ? 0 : tiles() <= 260 ? tiles() : 96;
-  }
-
   /// The shared memory that a kernel may declare. With `second_sum` it sums another row by tiles
-  /// too: the raw one, or the draft's. The entries of edits follow, at one place in every kernel.
+  /// too: the raw one, or the draft's. The table of edits follows, at one place in every kernel.
   [[nodiscard]] constexpr u32 declared_bytes(bool second_sum) const {
     const u32 fixed = (edits ? 13 : 12) * 1024;
     const u32 bytes = greater(groups() * 6, (row_bins() + 32) * 12) + candidates() * 8 +
-                      tiles() * (second_sum || edits ? 16 : 8) +
-                      window_tiles() * (kTileTokens / 64 * 10) + fixed;
+                      tiles() * (second_sum || edits ? 16 : 8) + fixed;
     return divide_up(bytes, 16U) * 16;
+  }
+
+  /// How many blocks should share a multiprocessor. With edits they would spill, and have too
+  /// little room for their tables.
+  [[nodiscard]] constexpr u32 resident_blocks(int arch, bool second_sum) const {
+    return srt::resident_blocks(arch, shared_bytes(second_sum), edits ? 1 : 2);
   }
 
   /// The least that a launch gives a block. It is at most 99 KiB, the limit on sm_86, sm_89 and

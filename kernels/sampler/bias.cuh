@@ -1,8 +1,8 @@
-// Turning the entries of biased tokens into their new values.
+// Filling the entries of biased tokens, each in the block that owns its token.
 //
-// A token's biases are added in the order of the list, and then its penalties apply. The block
-// takes a chunk for each warp at a time. Where some of those name one token, the earliest claims
-// its entry, and the others try again.
+// A token's biases are added in the order of the list. The block takes a part of the list at a
+// time. Where several biases of a part name one token, the earliest claims its entry, and the
+// others try again.
 #pragma once
 
 #include "device/reader.cuh"
@@ -10,94 +10,71 @@
 
 namespace srt::sampler {
 
-/// Lives in shared memory. It holds the histories that values have pushed out of their entries.
-class Displaced {
- public:
-  /// The most entries that leave room for them, in a row with `biases`.
-  static u32 most_entries(u32 biases) {
-    const u32 room = EditTable::room();
-    return max(room - min(2 * min(biases, room), room), room / 3) & ~3U;
-  }
+/// An entry is 0 until its token has a value. The values are offset so that only NaNs would take
+/// that code, or those above kLast.
+namespace biased_entry {
 
-  /// A barrier must follow.
-  void clear(u32 most_entries) {
-    if (!clears_words()) return;
-    start_ = most_entries;
-    size_ = 0;
-  }
+constexpr u32 kLast = minus_infinity_word(Dtype::f32) + 1;
 
-  void add(u32 index, u32 history) {
-    u32* pair = EditTable::entries() + start_ + 2 * atomicAdd(&size_, 1U);
-    pair[0] = index;
-    pair[1] = history;
-  }
+inline float value(u32 entry) { return float_of(entry - 1); }
+inline u32 of(float x) { return (isnan(x) ? ~0U >> 1 : bits_of(x)) + 1; }
 
-  /// For the whole block, after a barrier.
-  void penalize(Penalties penalties) const {
-    u32* entries = EditTable::entries();
-#pragma unroll 1
-    for (u32 i = threadIdx.x; i < size_; i += kThreads) {
-      const u32* pair = entries + start_ + 2 * i;
-      entries[pair[0]] = entry::of_value(
-          penalties.apply(entry::value(entries[pair[0]]), pair[1] & entry::kCountMask));
-    }
-  }
+}  // namespace biased_entry
 
- private:
-  u32 start_;
-  u32 size_;
-};
-
-/// A thread's part of the biases that the block is adding.
+/// A thread's share of the biases that the block is adding.
 class PendingBiases {
  public:
-  /// Each bias takes three registers, which no caller of Preparer::cover can keep anything in.
-  using Chunk = ChunkOf<4>;
-
-  /// Takes those of a chunk whose entries are among `own`. `row` has the logits as stored.
-  PendingBiases(const Preparation& preparation, u32 index, const EditTable& table, Span own,
-                const char* row) {
-    const IdList list = preparation.list(ListKind::bias);
-    if (warp::uniform(index * Chunk::kSize >= list.size)) return;
-    const Chunk chunk(list, index, IdList::kPadding);
-    Chunk::prefetch(preparation.bias_values, list.size, preparation.wide_bias, index + kWarps);
-    const Span window = table.tokens();
-#pragma unroll
-    for (u32 i = 0; i < kEach; ++i) {
-      const u32 token = chunk.elements[i];
-      indices_[i] = table.index_of(window.holds(token) ? token : window.start);
-      if (!window.holds(token) || !own.holds(indices_[i])) continue;
-      pending_ |= 1U << i;
-      values_[i] = stored_at(row, token);
-      biases_[i] = preparation.bias(chunk.place(i));
-      if (Config::kPenalties && preparation.prompt_mask_has(token)) in_prompt_mask_ |= 1U << i;
-    }
-  }
-
-  /// For the whole block. It ends with a barrier.
-  void add(Displaced& displaced) {
+  /// For the whole block, which gets zeroed entries. `row` has the logits as they are stored.
+  static void add_all(const Preparation& preparation, const EditTable& table, const char* row) {
+    const IdList ids = preparation.list(ListKind::bias);
+    const u32 size = warp::uniform(ids.size);
+    const u32 part = warp::uniform(Loaded::span(ids.wide || preparation.wide_bias));
 #pragma unroll 1
-    for (u32 before = kThreads;;) {
-      add_earliest(displaced);
-      const u32 left = warp::uniform(__syncthreads_count(pending_ != 0));
-      if (left == 0) return;
-      if (left > before / 2) return add_in_turn();
-      before = left;
+    for (u32 start = 0; start < size; start += part) {
+      const u32 end = min(start + part, size);
+      PendingBiases pending({ids.ids, end, ids.wide},
+                            {preparation.bias_values, end, preparation.wide_bias}, start, table, row);
+      prefetch_element({preparation.bias_values, size, preparation.wide_bias}, end + threadIdx.x * kEach);
+      pending.add(start == 0);
     }
   }
 
  private:
-  static constexpr u32 kEach = Chunk::kEach;
+  using Loaded = Elements<kThreads>;
+  static constexpr u32 kEach = Loaded::kEach;
 
-  static float stored_at(const char* row, u32 token) {
-    if constexpr (kElementBytes == 4) return ptx::load(reinterpret_cast<const float*>(row) + token);
-    return unpack(ptx::load(reinterpret_cast<const u16*>(row) + token), 0);
+  /// Takes every kThreads-th bias from `start` on, if this block has its entry.
+  PendingBiases(IdList ids, IdList values, u32 start, const EditTable& table, const char* row) {
+    Loaded tokens;
+    Loaded biases;
+    tokens.load(ids, start + threadIdx.x, ~0U);
+    biases.load(values, start + threadIdx.x, 0);
+    if (ids.wide) tokens.narrow(~0U);
+    const Span window = table.offsets();
+    const Ranks ranks = table.biased_ranks();
+#pragma unroll
+    for (u32 i = 0; i < kEach; ++i) {
+      if (i % 2 == 0 && start + i * kThreads >= ids.size) break;
+      const u32 offset = table.offset_of(tokens.words[i]);
+      const bool own = window.holds(offset) & block_owns(tokens.words[i]);
+      pending_ |= own ? 1U << i : 0;
+      const u32 token = own ? tokens.words[i] : 0;
+      stored_[i] = kElementBytes == 4 ? ptx::load(reinterpret_cast<const u32*>(row) + token)
+                                      : ptx::load(reinterpret_cast<const u16*>(row) + token);
+      ranks_[i] = ranks.of(own ? offset : 0);
+    }
+#pragma unroll
+    for (u32 i = 0; i < kEach; ++i) {
+      biases_[i] = values.wide && i < kEach / 2
+                       ? static_cast<float>(__hiloint2double(biases.words[2 * i + 1], biases.words[2 * i]))
+                       : float_of(biases.words[i]);
+    }
   }
 
   /// An earlier bias has a larger claim, and any claim is above every entry.
   static u32 claim(u32 i) {
-    static_assert(~(kThreads * kEach) > entry::kLastValue);
-    return ~((threadIdx.x / warp::kLanes * kEach + i) * warp::kLanes + warp::lane());
+    static_assert(~(kEach * kThreads) > biased_entry::kLast);
+    return ~(i * kThreads + threadIdx.x);
   }
 
   template <class Visit>
@@ -105,24 +82,34 @@ class PendingBiases {
     if (pending_ == 0) return;
 #pragma unroll
     for (u32 i = 0; i < kEach; ++i) {
-      if ((pending_ >> i & 1) != 0) visit(i, EditTable::entries() + indices_[i]);
+      if ((pending_ >> i & 1) != 0) visit(i, EditTable::biased_entry(ranks_[i]));
+    }
+  }
+
+  /// It ends with a barrier. Before the `first` part, no entry has a value.
+  void add(bool first) {
+#pragma unroll 1
+    for (u32 before = 2 * kThreads;; first = false) {
+      add_earliest(first);
+      const u32 left = warp::uniform(__syncthreads_count(pending_ != 0));
+      if (left == 0) return;
+      if (left > before / 4 * 3 + 1 && left > 8) return add_in_turn();
+      before = left;
     }
   }
 
   /// Adds the earliest pending bias of each token.
-  void add_earliest(Displaced& displaced) {
-    for_each_pending([&](u32 i, const u32* at) {
-      if (entry::has_value(*at)) values_[i] = entry::value(*at);
-    });
+  void add_earliest(bool first) {
+    u32 earlier[kEach] = {};
+    if (!first) {
+      for_each_pending([&](u32 i, const u32* at) { earlier[i] = *at; });
+      __syncthreads();
+    }
+    for_each_pending([&](u32 i, u32* at) { atomicMax(at, claim(i)); });
     __syncthreads();
     for_each_pending([&](u32 i, u32* at) {
-      const u32 old = atomicMax(at, claim(i));
-      if (Config::kPenalties && !entry::has_value(old) && (old | (in_prompt_mask_ >> i & 1)) != 0)
-        displaced.add(indices_[i], old);
-    });
-    __syncthreads();
-    for_each_pending([&](u32 i, u32* at) {
-      if (atomicCAS(at, claim(i), entry::of_value(values_[i] + biases_[i])) == claim(i))
+      const float x = earlier[i] != 0 ? biased_entry::value(earlier[i]) : unpack(stored_[i], 0);
+      if (atomicCAS(at, claim(i), biased_entry::of(x + biases_[i])) == claim(i))
         pending_ ^= 1U << i;
     });
   }
@@ -130,34 +117,39 @@ class PendingBiases {
   /// For tokens that have many. The warps take turns, and each lane adds all of its token's.
   void add_in_turn() {
 #pragma unroll 1
-    for (u32 turn = 0; turn < kWarps; ++turn) {
-#pragma unroll 1
-      while (warp::index() == turn && __any_sync(warp::kAll, pending_ != 0)) {
-        const u32 index = (pending_ & 1) != 0 ? indices_[0] : ~0U;
-        float value = index != ~0U ? entry::value(EditTable::entries()[index]) : 0;
-#pragma unroll 4
-        for (u32 lane = 0; lane < warp::kLanes; ++lane) {
-          const float bias = __shfl_sync(warp::kAll, biases_[0], lane);
-          if (__shfl_sync(warp::kAll, index, lane) == index) value += bias;
-        }
-        __syncwarp();
-        if (index != ~0U) atomicExch(EditTable::entries() + index, entry::of_value(value));
-        __syncwarp();
+    for (u32 turn = 0; turn < kEach * kWarps; ++turn) {
+      if (warp::index() == turn % kWarps) {
+        if (__any_sync(warp::kAll, pending_ & 1)) add_of_warp((pending_ & 1) != 0 ? ranks_[0] : ~0U);
         pending_ >>= 1;
 #pragma unroll
         for (u32 i = 1; i < kEach; ++i) {
-          indices_[i - 1] = indices_[i];
+          ranks_[i - 1] = ranks_[i];
           biases_[i - 1] = biases_[i];
         }
       }
-      __syncthreads();
+      if (turn % kWarps != kWarps - 1) {
+        __syncthreads();
+      } else if (warp::uniform(__syncthreads_or(pending_ != 0)) == 0) {
+        return;
+      }
     }
   }
 
-  u32 pending_ = 0;  ///< A bit for each of the thread's, as has the next.
-  u32 in_prompt_mask_ = 0;
-  u32 indices_[kEach] = {};
-  float values_[kEach] = {};
+  /// Adds each lane's first bias to the entry with its `rank`, unless that is all ones.
+  void add_of_warp(u32 rank) const {
+    float value = rank != ~0U ? biased_entry::value(*EditTable::biased_entry(rank)) : 0;
+#pragma unroll 8
+    for (u32 lane = 0; lane < warp::kLanes; ++lane) {
+      const float bias = __shfl_sync(warp::kAll, biases_[0], lane);
+      if (__shfl_sync(warp::kAll, rank, lane) == rank) value += bias;
+    }
+    __syncwarp();
+    if (rank != ~0U) atomicExch(EditTable::biased_entry(rank), biased_entry::of(value));
+  }
+
+  u32 pending_ = 0;  ///< A bit for each of the thread's.
+  u32 ranks_[kEach] = {};
+  u32 stored_[kEach] = {};
   float biases_[kEach] = {};
 };
 

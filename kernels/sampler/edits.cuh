@@ -1,290 +1,243 @@
-// The table of edits: which tokens the bias and the penalties change, and how.
-//
-// A bitmap says which tokens they change. The n-th set bit owns the n-th entry, which says how.
-// Penalties that treat all those tokens alike need no entries. The entries take what shared memory
-// the launch has given, and a row that needs more is read in windows of tiles.
+// Filling the table of edits from a row's lists. edit_plan.cuh describes the table.
 #pragma once
 
 #include "core/verify_params.hpp"
-#include "device/slices.cuh"
-#include "sampler/lists.cuh"
+#include "device/merge.cuh"
+#include "sampler/edit_plan.cuh"
 
 namespace srt::sampler {
 
-/// An entry holds a token's history, or for a biased token, its new value. The values are offset so
-/// that only NaNs would take the codes of histories, and those above kLastValue.
-namespace entry {
+/// Whether an element of `output_counts` counts.
+inline bool is_count(u32 element) { return element - 1 < kMostOutputTokens; }
 
-constexpr u32 kCountMask = (1U << 21) - 1;  ///< Times in the output.
-constexpr u32 kInPrompt = 1U << 21;
-constexpr u32 kFirstValue = 1U << 22;
-constexpr u32 kLastValue = minus_infinity_word(Dtype::f32) + kFirstValue;
-static_assert(kMostOutputTokens + kMostNodes <= kCountMask);
+/// How many bits of a bitmap come before a token, from the window's start.
+class Ranks {
+ public:
+  Ranks(u32 bitmap, u32 ranks)
+      : spans_(reinterpret_cast<const u64*>(edit_words() + bitmap)),
+        ranks_(reinterpret_cast<u16*>(edit_words() + ranks)) {}
 
-inline bool has_value(u32 entry) { return entry >= kFirstValue; }
-inline float value(u32 entry) { return float_of(entry - kFirstValue); }
-inline u32 of_value(float x) { return (isnan(x) ? ~0U >> 1 : bits_of(x)) + kFirstValue; }
+  u32 bits_in(u32 span) const { return __popcll(spans_[span]); }
+  u16& of_span(u32 span) const { return ranks_[span]; }
 
-}  // namespace entry
-
-/// What a row's table has to be made from.
-struct EditPlan {
-  /// Lists with more ids than this are divided among the blocks of a cluster, which then merge
-  /// their tables. Tuned on an H100.
-  static constexpr u32 kMostUndivided = 16384;
-
-  EditPlan() = default;
-
-  explicit EditPlan(const Preparation& preparation) : listed(0) {
-    u32 ids = 0;
-#pragma unroll
-    for (u32 i = 0; i < kListKinds; ++i) {
-      listed |= preparation.lists[i].size != 0 ? 1U << i : 0;
-      ids += min(preparation.lists[i].size, kMostUndivided + 1);
-    }
-    divided = cluster::size() > 1 && ids > kMostUndivided;
-
-    const Penalties penalties = Config::kPenalties ? preparation.penalties : Penalties::none();
-    const u32 bias = Config::kLogitBias ? listed & bit_of(ListKind::bias) : 0;
-    const u32 prompt = penalties.read_prompt() ? listed & bit_of(ListKind::prompt) : 0;
-    const u32 output =
-        penalties.read_output() ? listed & ~bit_of(ListKind::bias) & ~bit_of(ListKind::prompt) : 0;
-    const bool has_prompt = prompt != 0 || preparation.prompt_words != 0;
-    marked = bias | prompt | output;
-    has_bias = bias != 0;
-    has_output = output != 0;
-    has_history = has_prompt || has_output;
-    const bool tells_apart = penalties.frequency != 0 || (penalties.presence != 0 && has_prompt);
-    counted = has_bias ? prompt | output : tells_apart ? output : 0;
+  /// `offset` counts tokens from the bitmap's start.
+  u32 of(u32 offset) const {
+    return ranks_[offset / 64] + __popcll(spans_[offset / 64] & ~(~0ULL << offset % 64));
   }
 
-  bool has_entries() const { return has_bias || counted != 0; }
-
-  // Each has a bit for each kind of list.
-  u32 listed;   ///< Those that are checked for bad ids.
-  u32 marked;   ///< Those whose tokens are edited.
-  u32 counted;  ///< Those that the entries record.
-  bool has_bias;
-  bool has_output;
-  bool has_history;
-  bool divided;
+ private:
+  const u64* spans_;
+  u16* ranks_;
 };
 
-/// Lives in shared memory, but for its entries, which follow all that the kernel declares. Its
-/// functions that change it are for the whole cluster, and leave the same table in every block.
-class alignas(16) EditTable {
+/// Lives in shared memory. Its functions that change it are for the whole cluster, and leave the
+/// same bitmaps, ranks and counts in every block.
+class EditTable {
  public:
-  /// Whether the bitmap spans the vocabulary. It then serves every window.
-  static constexpr bool kMarksOnce = kShape.window_tiles() == kTiles;
-
-  /// A barrier must follow.
-  void clear() {
-    auto* vectors = reinterpret_cast<uint4*>(bitmap_);
-#pragma unroll
-    for (u32 i = 0; i < kVectors; i += kThreads) {
-      if (i + threadIdx.x < kVectors) vectors[i + threadIdx.x] = {0, 0, 0, 0};
-    }
+  /// Makes way for any row's bitmaps. It is left to the threads from `first_thread` on, and a
+  /// barrier must follow.
+  static void clear(u32 first_thread) {
+    constexpr u32 kBitmaps = (Config::kLogitBias ? 1 : 0) + (Config::kPenalties ? 2 : 0);
+    constexpr u32 kWords =
+        EditPlan::kFlagWords + kBitmaps * EditPlan::kMostTiles * EditPlan::kTileWords;
+    if (threadIdx.x >= first_thread) zero({0, min(kWords, edit_room())}, first_thread);
   }
 
-  /// Sets the bits of a cleared bitmap, from `first_tile` on. It ends with a barrier.
-  void mark(const Preparation& preparation, const EditPlan& plan, u32 first_tile) {
-    const u32 first = kMarksOnce ? 0 : first_tile * kTileTokens;
+  /// Covers a row that has no lists, and nothing of any other. For one thread, as is the next, and
+  /// a barrier must follow.
+  void start_row(const Preparation& preparation) {
+    const EditPlan plan(preparation);
+    plan_ = plan;
+    first_marked_ = first_tile_ = 0;
+    end_tile_ = plan.chunks.count() != 0 || plan.changes_row() ? 0 : kTiles;
+  }
+
+  void start_window(u32 first_tile) {
+    first_marked_ = first_marked(first_tile);
+    first_tile_ = first_tile;
+    end_tile_ = plan_.changes_row() ? min(first_tile + plan_.tiles, kTiles) : kTiles;
+  }
+
+  /// Sets the bits of cleared bitmaps, for a window from `first_tile` on. It ends with a barrier.
+  void mark(const Preparation& preparation, u32 first_tile) const {
+    const u32 first = first_marked(first_tile);
+    const Span tokens{first, min(kVocab - first, plan_.tiles * kTileTokens)};
+    const bool divided = warp::uniform(EditPlan::divides(plan_.chunks.count()));
     bool bad = false;
-    for_each_chunk(preparation, plan.listed, plan.divided, Direction::forwards,
-                   [&](ListKind kind, const Chunk& chunk) {
-                     if (Config::kPenalties && kind == ListKind::counts) {
-                       bad |= mark_counted(chunk, first);
-                     } else {
-                       bad |= mark_ids(chunk, first, (plan.marked & bit_of(kind)) != 0,
-                                       preparation.list(kind).size);
-                     }
-                   });
-    if (bad) atomicOr(&bitmap_[kWords], 1U);
+    plan_.chunks.for_each(preparation, ListKind::bias, ListKind::counts, divided,
+                          [&](const Chunk& chunk) {
+                            bad |= Config::kPenalties && chunk.kind == ListKind::counts
+                                       ? mark_counted(chunk, tokens)
+                                       : mark_ids(chunk, tokens);
+                          });
+    if (bad) atomicOr(edit_words(), 1U);
     if constexpr (Config::kPenalties) {
-      const u32 end = min(preparation.prompt_words, first / 32 + kWords);
+      u32* seen = edit_words() + plan_.bitmaps.seen;
+      const u32* mask = preparation.prompt_mask;
+      const u32 end = min(preparation.prompt_words, divide_up(first + tokens.length, 32U));
 #pragma unroll 4
       for (u32 word = first / 32 + threadIdx.x; word < end; word += kThreads)
-        atomicOr(&bitmap_[word - first / 32], ptx::load(preparation.prompt_mask + word));
+        atomicOr(seen + word - first / 32, ptx::load(mask + word));
     }
-    if (plan.divided) {
-      const cluster::Slices slices(bitmap_, kVectors);
-      slices.reduce([](u32 a, u32 b) { return a | b; });
-      slices.gather();
+    if (divided) {
+      cluster::merge(edit_words(), plan_.marked_words, [](u32 a, u32 b) { return a | b; });
     } else {
       __syncthreads();
     }
   }
 
-  /// Covers a row that has no lists, and nothing of any other. For one thread, as is the next, and
-  /// a barrier must follow.
-  void start_row(const EditPlan& plan) {
-    first_tile_ = 0;
-    end_tile_ = plan.listed != 0 || plan.has_history ? 0 : kTiles;
-  }
-
-  void start_window(u32 first_tile, const EditPlan& plan) {
-    first_tile_ = first_tile;
-    end_tile_ = plan.has_bias || plan.has_history ? min(first_tile + kShape.window_tiles(), kTiles)
-                                                  : kTiles;
-    entry_step_ = plan.has_entries() ? 1 : 0;
-    entries()[0] = plan.has_output ? 1 : 0;  // Tokens with no entries of their own share this one.
-  }
-
-  /// Gives each bit a zeroed entry, and ends the window before the tile that would take more than
-  /// `most`, which is a multiple of four. Returns how many vectors they take. It ends with a
-  /// barrier.
-  u32 number_entries(u32 first_tile, u32 most) {
-    constexpr u32 kEach = divide_up(kSpans, kThreads) | 1;  // Odd, to use every bank.
-    const u32 skipped = kMarksOnce ? first_tile * kTileSpans : 0;
-    const u32 first = threadIdx.x * kEach;
-    u32 counts[kEach];
-    u32 own = 0;
+  /// Gives each bit that needs one a zeroed entry, and ends the window before the first tile whose
+  /// entries do not fit. It ends with a barrier.
+  void number_entries(const Preparation& preparation, u32 first_tile) {
+    // The sums for both bitmaps share a word. They are exact for as long as the entries fit.
+    constexpr u32 kEach = divide_up(EditPlan::kMostTiles * kSpans + 1, kThreads) | 1;
+    const Span spans{(first_tile - first_marked(first_tile) / kTileTokens) * kSpans,
+                     min(plan_.tiles, kTiles - first_tile) * kSpans};
+    const bool has_counts = Config::kPenalties && plan_.output_ranks != 0;
+    const bool has_bias = Config::kLogitBias && plan_.biased_ranks != 0;
+    const Ranks output = output_ranks();
+    const Ranks biased = biased_ranks();
+    const u32 first = threadIdx.x * kEach;  // Which is odd, to use every bank.
+    u32 running[kEach + 1] = {};
 #pragma unroll
     for (u32 i = 0; i < kEach; ++i) {
-      counts[i] = first + i - skipped < kSpans - skipped ? __popcll(span(first + i)) : 0;
-      own += counts[i];
+      const bool held = first + i < spans.length;
+      running[i + 1] = running[i] +
+                       (held && has_counts ? output.bits_in(spans.start + first + i) : 0) +
+                       (held && has_bias ? biased.bits_in(spans.start + first + i) << 16 : 0);
     }
-    const block::Sums<u32> sums = block::scan(own, warp_counts_);
-    u32 before = sums.before;
+
+    const u32 room = edit_room() - plan_.counts;
+    const auto at_most = [&](u32 ids) { return divide_up(min(ids, room), 4U) * 4; };
+    if (has_counts)
+      zero({plan_.counts, at_most(min(preparation.list(ListKind::output).size, kVocab) + kMostNodes)});
+    if (has_bias) {
+      const u32 words = at_most(preparation.list(ListKind::bias).size);
+      zero({edit_room() - words, words});
+    }
+
+    const u32 before = block::scan(running[kEach], warp_sums_).before;
+    const auto fits = [&](u32 sums) { return (sums & 0xffff) + (sums >> 16) + 4 <= room; };
+    u32 fitting = 0;
 #pragma unroll
     for (u32 i = 0; i < kEach; ++i) {
-      if (first + i < kSpans) before_[first + i] = static_cast<u16>(before);
-      if (before <= most && before + counts[i] > most)
-        end_tile_ = first_tile + (first + i - skipped) / kTileSpans;
-      before += counts[i];
+      const bool held = first + i <= spans.length;
+      if (held && has_counts) output.of_span(spans.start + first + i) = before + running[i];
+      if (held && has_bias) biased.of_span(spans.start + first + i) = (before + running[i]) >> 16;
+      fitting += fits(before + running[i + 1]) ? 1 : 0;
     }
-    const u32 vectors = divide_up(min(sums.total, most), 4U);
-#pragma unroll 1
-    for (u32 i = threadIdx.x; i < vectors; i += kThreads)
-      reinterpret_cast<uint4*>(entries())[i] = {0, 0, 0, 0};
+    if (fitting != kEach) atomicMin(&end_tile_, first_tile + (first + fitting) / kSpans);
     __syncthreads();
-    return vectors;
   }
 
-  /// Records the history in the entries, or if the lists are divided, this block's part of it.
-  void count(const Preparation& preparation, const EditPlan& plan) {
-    const Span window = tokens();
-    for_each_chunk(preparation, plan.counted, plan.divided, Direction::backwards,
-                   [&](ListKind kind, const Chunk& chunk) { count(kind, chunk, window); });
+  /// Counts the output's tokens in their entries. A barrier must follow.
+  void count(const Preparation& preparation) const {
+    const Span window = offsets();
+    const u32 first = first_marked_;
+    const Ranks ranks = output_ranks();
+    u32* counts = edit_words() + plan_.counts;
+    constexpr i32 kDiscarded = -1;  // Adding to that spare word costs less than a branch.
+    const bool divided = warp::uniform(EditPlan::divides(plan_.chunks.count(ListKind::output)));
+    plan_.chunks.for_each(
+        preparation, ListKind::output, ListKind::drafts, divided, [&](const Chunk& chunk) {
+          u32* entries[Chunk::kEach];
+#pragma unroll
+          for (u32 i = 0; i < Chunk::kEach; ++i) {
+            const u32 offset = chunk.words[i] - first;
+            const i32 rank = ranks.of(window.holds(offset) ? offset : 0);
+            entries[i] = counts + (window.holds(offset) ? rank : kDiscarded);
+          }
+          // The hardware adds the ones of a warp together.
+#pragma unroll
+          for (u32* entry : entries) atomicAdd(entry, 1U);
+        });
+    if (!divided) return;
+    const u32 entries = ranks.of_span(end_tile_ * kSpans - first / 64);
+    cluster::merge(counts, entries, [](u32 a, u32 b) { return a + b; });
   }
 
-  static u32 merged(u32 entry, u32 other) {
-    return (entry | (other & entry::kInPrompt)) + (other & entry::kCountMask);
-  }
-
+  const EditPlan& plan() const { return plan_; }
   bool covers(u32 tile) const { return tile >= first_tile_ && tile < end_tile_; }
   bool has_window() const { return end_tile_ != 0; }
   u32 end_tile() const { return end_tile_; }
-  bool saw_bad_id() const { return bitmap_[kWords] != 0; }
+  static bool saw_bad_id() { return edit_words()[0] != 0; }
 
-  /// Those of the window.
-  Span tokens() const {
-    return {first_tile_ * kTileTokens,
+  /// From the start of the bitmaps.
+  u32 offset_of(u32 token) const { return token - first_marked_; }
+
+  /// Those of the window's tokens.
+  Span offsets() const {
+    return {offset_of(first_tile_ * kTileTokens),
             min(end_tile_ * kTileTokens, kVocab) - first_tile_ * kTileTokens};
   }
 
-  static u32* entries() {
-    return &ptx::dynamic_shared<u32>() + kShape.declared_bytes(true) / sizeof(u32);
-  }
+  Ranks output_ranks() const { return {plan_.bitmaps.output, plan_.output_ranks}; }
+  Ranks biased_ranks() const { return {plan_.bitmaps.biased, plan_.biased_ranks}; }
 
-  /// How many words there are from `entries` on.
-  static u32 room() { return (ptx::dynamic_shared_bytes() - kShape.declared_bytes(true)) / 4; }
-
-  // The tokens that the rest take lie in the window.
-
-  /// A bit for each token from this one to the next multiple of 32, set if it is edited. The window
-  /// of a row with no edits may be longer than the bitmap.
-  u32 edited_from(u32 token) const {
-    const u32 word = offset_of(token) / 32;
-    return bitmap_[kMarksOnce ? word : min(word, kWords - 1)] >> token % 32;
-  }
-
-  /// Of the entry of the first edited token at or after this one.
-  u32 index_of(u32 token) const {
-    const u32 offset = offset_of(token);
-    return before_[offset / 64] + __popcll(span(offset / 64) & ((1ULL << offset % 64) - 1));
-  }
-
-  /// From one token's entry to the next one's: 0 if they share one.
-  u32 entry_step() const { return entry_step_; }
+  /// The entry of the biased token with this rank.
+  static u32* biased_entry(u32 rank) { return edit_words() + edit_room() - 1 - rank; }
 
  private:
-  static constexpr u32 kTileSpans = kTileTokens / 64;
-  static constexpr u32 kSpans = greater(kShape.window_tiles() * kTileSpans, 2U);
-  static constexpr u32 kWords = 2 * kSpans;
-  static constexpr u32 kVectors = kWords / 4 + 1;
+  static constexpr u32 kSpans = EditPlan::kTileSpans;
 
-  u32 offset_of(u32 token) const { return kMarksOnce ? token : token - first_tile_ * kTileTokens; }
-  u64 span(u32 index) const { return reinterpret_cast<const u64*>(bitmap_)[index]; }
-
-  /// Returns whether an id is out of range, as does the next for a count.
-  bool mark_ids(const Chunk& chunk, u32 first, bool matters, u32 list_size) {
-    // In a long history most ids are repeats, and atomics on the commonest ones would queue.
-    const bool looks_first = list_size > 8192;
-    const u32 tokens = matters ? min(kVocab - first, kWords * 32) : 0;
-    bool bad = false;
-    u32 seen[Chunk::kEach];
-#pragma unroll
-    for (u32 i = 0; i < Chunk::kEach; ++i) {
-      const u32 offset = chunk.elements[i] - first;
-      bad |= chunk.elements[i] + 1 > kVocab;
-      seen[i] = offset >= tokens ? ~0U : looks_first ? ptx::peek(bitmap_[offset / 32]) : 0;
-    }
-#pragma unroll
-    for (u32 i = 0; i < Chunk::kEach; ++i) {
-      const u32 offset = chunk.elements[i] - first;
-      if ((seen[i] & 1U << offset % 32) == 0) atomicOr(&bitmap_[offset / 32], 1U << offset % 32);
-    }
-    return bad;
+  static void zero(Span words, u32 first_thread = 0) {
+    auto* vectors = reinterpret_cast<uint4*>(edit_words() + words.start);
+#pragma unroll 1
+    for (u32 i = threadIdx.x - first_thread; i < words.length / 4; i += kThreads - first_thread)
+      vectors[i] = {0, 0, 0, 0};
   }
 
-  bool mark_counted(const Chunk& chunk, u32 first) {
-    bool bad = false;
+  u32 first_marked(u32 first_tile) const {
+    return plan_.marks_once() ? 0 : first_tile * kTileTokens;
+  }
+
+  /// Returns whether an id is out of range, as does the next for a count.
+  bool mark_ids(const Chunk& chunk, Span tokens) const {
+    const u32 place = plan_.bitmap_for(chunk.kind);
+    u32* bitmap = edit_words() + place;
+    if (place == 0) tokens.length = 0;
+    u32 largest = 0;
+    u32* words[Chunk::kEach];
+    u32 missing[Chunk::kEach];
+#pragma unroll
+    for (u32 i = 0; i < Chunk::kEach; ++i) {
+      const u32 offset = chunk.words[i] - tokens.start;
+      largest = max(largest, chunk.words[i] + 1);
+      words[i] = bitmap + (offset < tokens.length ? offset / 32 : 0);
+      missing[i] = (offset < tokens.length ? 1U : 0U) << offset % 32;
+    }
+    // In a long history most ids are repeats, and atomics on the commonest ones would queue.
+    if (chunk.list_size > 8192) {
+#pragma unroll
+      for (u32 i = 0; i < Chunk::kEach; ++i) missing[i] &= ~ptx::peek(*words[i]);
+    }
+#pragma unroll
+    for (u32 i = 0; i < Chunk::kEach; ++i) {
+      if (missing[i] != 0) atomicOr(words[i], missing[i]);
+    }
+    return largest > kVocab;
+  }
+
+  bool mark_counted(const Chunk& chunk, Span tokens) const {
+    u32 largest = 0;
     u32 own = 0;
 #pragma unroll
     for (u32 i = 0; i < Chunk::kEach; ++i) {
-      bad |= chunk.elements[i] > kMostOutputTokens;
-      const u32 bits = __ballot_sync(warp::kAll, chunk.elements[i] - 1 < kMostOutputTokens);
+      largest = max(largest, chunk.words[i]);
+      const u32 bits = __ballot_sync(warp::kAll, is_count(chunk.words[i]));
       own = warp::lane() == i ? bits : own;
     }
-    const u32 word = (chunk.start - first) / 32 + warp::lane();
-    if (own != 0 && word < kWords) atomicOr(&bitmap_[word], own);
-    return bad;
+    const u32 offset = chunk.start + 32 * warp::lane() - tokens.start;
+    if (own != 0 && offset < tokens.length)
+      atomicOr(edit_words() + plan_.bitmaps.seen + offset / 32, own);
+    return largest > kMostOutputTokens;
   }
 
-  void count(ListKind kind, const Chunk& chunk, Span window) {
-    constexpr u32 kNowhere = ~0U;
-    const bool dense = kind == ListKind::counts;
-    u32 indices[Chunk::kEach];
-#pragma unroll
-    for (u32 i = 0; i < Chunk::kEach; ++i) {
-      const u32 element = chunk.elements[i];
-      const u32 token = !dense ? element : element - 1 < kMostOutputTokens ? chunk.place(i) : ~0U;
-      const u32 index = index_of(window.holds(token) ? token : window.start);
-      indices[i] = window.holds(token) ? index : kNowhere;
-    }
-    const auto for_each = [&](auto visit) {
-#pragma unroll
-      for (u32 i = 0; i < Chunk::kEach; ++i) {
-        if (indices[i] != kNowhere) visit(entries() + indices[i], chunk.elements[i]);
-      }
-    };
-    if (Config::kLogitBias && kind == ListKind::prompt) {
-      for_each([](u32* at, u32) { atomicOr(at, entry::kInPrompt); });
-    } else if (dense) {
-      for_each([](u32* at, u32 count) { atomicAdd(at, count); });
-    } else {  // The hardware adds the ones of a warp together.
-      for_each([](u32* at, u32) { atomicAdd(at, 1U); });
-    }
-  }
-
-  /// A bit for each token from the first window's start or this one's, then a word for a bad id.
-  u32 bitmap_[4 * kVectors];
-  u16 before_[kSpans];  ///< The entries before each span of 64 tokens.
-  u32 warp_counts_[kWarps];
+  EditPlan plan_;
+  u32 first_marked_;  ///< The token of the bitmaps' first bit.
   u32 first_tile_;
   u32 end_tile_;
-  u32 entry_step_;
+  u32 warp_sums_[kWarps];
 };
 
 }  // namespace srt::sampler

@@ -1,11 +1,11 @@
 // The one seam between a row's stored logits and the values that are ranked.
 //
 // Whatever is done to a row before the chain answers three questions here: `allowed_from` says
-// which tokens may be drawn, `edited_from` which have another value, and `editor_from` what that
+// which tokens may be drawn, `edited_from` which have another value, and `editor_of` what that
 // value is. Row combines the answers, and nothing else knows of masks, bias or penalties.
 #pragma once
 
-#include "sampler/bias.cuh"
+#include "sampler/editor.cuh"
 
 namespace srt::sampler {
 
@@ -17,18 +17,21 @@ class Preparer {
 
   static Preparer& get() { return ptx::dynamic_shared<Preparer>(); }
 
-  /// For the whole block. One thread calls make(), which gives the Preparation of `row`.
+  /// For the whole block, as is the next. One thread calls make(), which gives the Preparation of
+  /// `row`.
   template <class Make>
-  void clear(const void* row, Make make) {
+  void start_row(const void* row, Make make) {
     if (this != &get()) __trap();  // The compiler settles this.
-    if constexpr (kEdits) edits_.clear();
     if (!kActs || threadIdx.x != 3 * warp::kLanes) return;
-    preparation_ = make();
+    const Preparation preparation = make();
+    preparation_ = preparation;
     row_ = static_cast<const char*>(row);
-    if constexpr (kEdits) {
-      plan_ = EditPlan(preparation_);
-      edits_.start_row(plan_);
-    }
+    if constexpr (kEdits) edits_.start_row(preparation);
+  }
+
+  /// It is left to the warps that read no parameters.
+  static void clear() {
+    if constexpr (kEdits) EditTable::clear(4 * warp::kLanes);
   }
 
   /// Starts the first lines of each list on their way from memory, from the block's last warps.
@@ -51,11 +54,10 @@ class Preparer {
       ptx::prefetch_to_l2(preparation_.mask + word);
   }
 
+  bool has_edits() const { return kEdits && edits_.plan().changes_row(); }
+
   /// Whether it leaves this row as it is.
-  bool is_idle() const {
-    return (!Config::kBitmask || preparation_.mask_words == 0) &&
-           (!kEdits || !(plan_.has_bias || plan_.has_history));
-  }
+  bool is_idle() const { return (!Config::kBitmask || preparation_.mask_words == 0) && !has_edits(); }
 
   bool has_invalid_parameter() const { return preparation_.invalid; }
   u32 status() const { return kEdits && edits_.saw_bad_id() ? kStatusBadId : 0; }
@@ -68,7 +70,7 @@ class Preparer {
     return edits_.end_tile();
   }
 
-  /// A bit for each token from this one to the next multiple of 32, as is the next.
+  /// A bit for each token from this one to the next multiple of 32, as has the next.
   u32 allowed_from(u32 token) const {
     if constexpr (!Config::kBitmask) return ~0U;
     const u32 word = token / 32;
@@ -77,19 +79,8 @@ class Preparer {
            token % 32;
   }
 
-  u32 edited_from(u32 token) const { return kEdits ? edits_.edited_from(token) : 0; }
-
-  /// Gives edit(x, n): the new value of the n-th edited token from `first`, whose logit is x.
-  auto editor_from(u32 first) const {
-    const u32 step = edits_.entry_step();
-    return [entries = EditTable::entries() + step * edits_.index_of(first), step,
-            penalties = preparation_.penalties](float x, u32 n) {
-      const u32 own = entries[step * n];
-      if (!Config::kPenalties || (Config::kLogitBias && entry::has_value(own)))
-        return entry::value(own);
-      return penalties.apply(x, own & entry::kCountMask);
-    };
-  }
+  EditBits edited_from(u32 token) const { return {edits_, token}; }
+  Editor editor_of(EditBits bits) const { return {edits_, preparation_, bits}; }
 
  private:
   /// For the window from `first_tile` on. Unless ptxas can prove that warps enter and leave it
@@ -100,42 +91,29 @@ class Preparer {
   }
 
   void fill(u32 first_tile) {
-    const bool again = edits_.has_window();
-    __syncthreads();  // No thread still reads the table.
-    if (again) cluster::sync();
-    if (again && !EditTable::kMarksOnce) {
-      edits_.clear();
-      __syncthreads();
+    __syncthreads();
+    const EditPlan& plan = edits_.plan();
+    const bool again = warp::uniform(edits_.has_window());
+    if (again) cluster::sync();  // No thread still reads the table.
+    if (!again || !warp::uniform(plan.marks_once())) {
+      if (again) {
+        EditTable::clear(0);
+        __syncthreads();
+      }
+      edits_.mark(preparation_, first_tile);
     }
-    if (!again || !EditTable::kMarksOnce) edits_.mark(preparation_, plan_, first_tile);
-    if (clears_words()) edits_.start_window(first_tile, plan_);
-    if (warp::uniform(plan_.has_entries())) fill_entries(first_tile);
-  }
-
-  void fill_entries(u32 first_tile) {
-    const u32 biases = preparation_.list(ListKind::bias).size;
-    const u32 most = Displaced::most_entries(Config::kLogitBias && plan_.has_history ? biases : 0);
-    displaced_.clear(most);
-    const cluster::Slices slices(EditTable::entries(), edits_.number_entries(first_tile, most));
-    if (Config::kPenalties && plan_.counted != 0) {
-      edits_.count(preparation_, plan_);
-      if (plan_.divided) slices.reduce(EditTable::merged);
-      __syncthreads();
-    }
+    if (clears_words()) edits_.start_window(first_tile);
+    if (!warp::uniform(plan.has_entries())) return;
+    edits_.number_entries(preparation_, first_tile);
+    if (Config::kPenalties && warp::uniform(plan.output_ranks != 0)) edits_.count(preparation_);
     if constexpr (Config::kLogitBias) {
-      const Span own = plan_.divided ? slices.own() : slices.all();
-#pragma unroll 1
-      for (u32 chunk = 0; chunk * PendingBiases::Chunk::kSize < biases; chunk += kWarps)
-        PendingBiases(preparation_, chunk + warp::index(), edits_, own, row_).add(displaced_);
-      if (Config::kPenalties && plan_.has_bias && plan_.has_history)
-        displaced_.penalize(preparation_.penalties);
+      PendingBiases::add_all(preparation_, edits_, row_);
+      // Other blocks read these entries. The scan, which covers the first window, reads only its own.
+      if (again) cluster::sync();
     }
-    if (plan_.divided) slices.gather();
   }
 
   EditTable edits_;
-  Displaced displaced_;
-  EditPlan plan_;
   Preparation preparation_;
   const char* row_;
 };

@@ -23,16 +23,17 @@ class Proposals {
   /// The bits for a draw that is not a proposal. After `draw`, they are the last attempt's.
   Bits128 random() const { return random_[0]; }
 
-  /// The first proposal that `top_p` keeps, which is 1 for no filter. kNone if there is none, or if
+  /// The first proposal that the request's top-p keeps, if it has one. kNone if there is none, or if
   /// one lies so near the cut that only `first_kept` can tell. For the whole cluster, once after
   /// each `clear`. A barrier must come before the next use of `groups`.
-  u32 draw(Row row, const TileSummary* tiles, GroupMaxima& groups, BlockSums& sums, Weigher weigher,
-           float top_p) {
+  u32 draw(Row row, const TileSummary* tiles, GroupMaxima& groups, BlockSums& sums,
+           const Request& request, float row_max) {
     bool undecided = false;
 #pragma unroll 1
     for (u32 first = 0; first < kProposals; first += kAtOnce) {
-      const u64 mass = pick_tiles(first, tiles, sums, weigher);
-      const Shares shares{{weigher.inv_temp, weigher.max},
+      const u64 mass = pick_tiles(first, tiles, sums, {request.top_p_inv_temp, row_max});
+      const float& top_p = request.top_p;
+      const Shares shares{{request.top_p_inv_temp, row_max},
                           __fdividef(kFullWeight, static_cast<float>(mass))};
       pick_tokens(first, top_p < 1 ? kAtOnce : 1, row, tiles, shares);
       if (first == 0 && threadIdx.x == 0) random_[0] = random_[kProposals];

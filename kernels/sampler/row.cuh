@@ -77,7 +77,11 @@ class BasicRow {
   float at(u32 token) const {
     const float x = convert(reader_.at(token));
     if ((allowed_from(token) & 1) == 0) return -infinity();
-    return (edited_from(token) & 1) != 0 ? edited(x, token) : x;
+    if constexpr (kWindowed) {
+      const u32 word = bits_of(x);
+      return edited({{word, word, word, word, word, word, word, word}}, token, 1)[0];
+    }
+    return x;
   }
 
   Loaded<Stored> load_octet(u32 first) const { return {reader_.octet(first), allowed_from(first)}; }
@@ -92,13 +96,8 @@ class BasicRow {
 #pragma unroll
     for (u32 i = 0; i < Octet::kWords; ++i)
       octet.words[i] = kAsStored ? stored.words[i % Stored::kWords] : bits_of(convert(stored[i]));
-#pragma unroll 1
-    for (u32 rest = edited_from(first) & loaded.allowed & 0xff; rest != 0; rest &= rest - 1) {
-      const u32 bit = rest & -rest;
-      const u32 word = bits_of(edited(octet.selected(bit), first + __ffs(bit) - 1));
-#pragma unroll
-      for (u32 i = 0; i < Octet::kWords; ++i)
-        octet.words[i] = (bit >> i & 1) != 0 ? word : octet.words[i];
+    if constexpr (kWindowed) {
+      if (Preparer::get().has_edits()) return edited(octet, first, loaded.allowed & 0xff);
     }
     return octet;
   }
@@ -117,7 +116,8 @@ class BasicRow {
   /// their maximum joins one of the four octets that they span. No group is smaller than that.
   bool maxima(u32 tile, LoadedTile& loaded, float (&maxima)[kTileOctets], u32& minimum) const {
     const u32 first = word_start(tile);
-    const u32 edits = edited_from(first);
+    const EditBits bits = Preparer::get().edited_from(first);
+    const u32 edits = kWindowed ? bits.any() : 0;
     const bool prepared = kPrepared && __any_sync(warp::kAll, (loaded.allowed & ~edits) != ~0U);
     if (prepared) {
 #pragma unroll
@@ -135,16 +135,7 @@ class BasicRow {
     }
     const bool edited = kWindowed && prepared && __any_sync(warp::kAll, edits & loaded.allowed);
     if (edited) {
-      const auto edit = Preparer::get().editor_from(first);
-      float largest = -infinity();
-#pragma unroll 1
-      for (u32 rest = edits & loaded.allowed; rest != 0;) {
-        const u32 i = 31 - __clz(rest);
-        rest ^= 1U << i;
-        const float value = edit(raw().at(first + i), __popc(edits & ((1U << i) - 1)));
-        largest = fmaxf(largest, value);
-        minimum = isnan(value) ? ~0U : minimum;
-      }
+      const float largest = edited_max(Preparer::get().editor_of(bits), first, edits & loaded.allowed, minimum);
 #pragma unroll
       for (u32 i = 0; i < kTileOctets; ++i) {
         const float of_word = __shfl_sync(warp::kAll, largest, word_lane(i));
@@ -174,6 +165,16 @@ class BasicRow {
     for (u32 i = 0; i < 2 * kEach; ++i) {
       if (i < kEach || cluster::size() > 2)
         reader_.prefetch(first + i * kHalf * kLineTokens * cluster::size());
+    }
+  }
+
+  /// For the whole block, if it has other work before the scan. Memory is then not idle meanwhile.
+  void prefetch_later_tiles() const {
+    constexpr u32 kLinesEach = 2;
+#pragma unroll
+    for (u32 i = 0; i < kLinesEach; ++i) {
+      const u32 offset = (i * kThreads + threadIdx.x) * kLineTokens;
+      reader_.prefetch(tile_in(kWarps + offset / kTileTokens) * kTileTokens + offset % kTileTokens);
     }
   }
 
@@ -246,11 +247,48 @@ class BasicRow {
   static u32 allowed_from(u32 token) {
     return kPrepared ? Preparer::get().allowed_from(token) : ~0U;
   }
-  static u32 edited_from(u32 token) { return kPrepared ? Preparer::get().edited_from(token) : 0; }
 
-  /// A copy at each use would add a tenth to the kernel, and to its time to compile.
-  __noinline__ static float edited(float x, u32 token) {
-    return Preparer::get().editor_from(token)(x, 0);
+  /// Edits those tokens of an octet that have their bit in `wanted`. A copy at each use would double
+  /// the kernel, and its time to compile.
+  __noinline__ static Octet edited(Octet octet, u32 first, u32 wanted) {
+    const EditBits bits = Preparer::get().edited_from(first);
+    if ((bits.any() & wanted) == 0) return octet;
+    float values[Octet::kTokens];
+    u32 places[Octet::kTokens];
+#pragma unroll
+    for (u32 i = 0; i < Octet::kTokens; ++i) {
+      values[i] = octet[i];
+      places[i] = i;
+    }
+    Preparer::get().editor_of(bits).apply(values, places, wanted);
+#pragma unroll
+    for (u32 i = 0; i < Octet::kWords; ++i) octet.words[i] = bits_of(values[i]);
+    return octet;
+  }
+
+  /// Of the tokens from `first` on that have their bit in `bits`. `minimum` is as for `maxima`.
+  float edited_max(const Editor& editor, u32 first, u32 bits, u32& minimum) const {
+    constexpr u32 kAtOnce = 4;
+    float largest = -infinity();
+#pragma unroll 1
+    while (bits != 0) {
+      const u32 wanted = bits;
+      float values[kAtOnce];
+      u32 places[kAtOnce];
+#pragma unroll
+      for (u32 i = 0; i < kAtOnce; ++i) {  // If they run out, the first is taken again.
+        places[i] = 31 - __clz(bits != 0 ? bits : wanted);
+        bits &= ~(1U << places[i]);
+        values[i] = reader_.at(first + places[i]);
+      }
+      editor.apply(values, places, wanted);
+#pragma unroll
+      for (const float value : values) {
+        largest = fmaxf(largest, value);
+        minimum = isnan(value) ? ~0U : minimum;
+      }
+    }
+    return largest;
   }
 
   /// Still as stored, but with the tokens that are not allowed as if outside the vocabulary.

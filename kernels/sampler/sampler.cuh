@@ -1,7 +1,6 @@
 // From a row to its token, for a cluster of blocks: begin, scan, then choose.
 #pragma once
 
-#include "core/target.hpp"
 #include "sampler/storage.cuh"
 
 namespace srt::sampler {
@@ -43,15 +42,17 @@ class Sampler {
     scratch_.head.threshold.clear();
     scratch_.last_bin.clear();
     if (threadIdx.x == 0) s_.request = request();
-    s_.preparer.clear(row.address(), preparation);
+    s_.preparer.start_row(row.address(), preparation);
     wait_for_earlier_kernels();
     Preparer::prefetch_lists(lists, index);
     row.prefetch_first_tiles();
+    Preparer::clear();
     __syncthreads();
     if constexpr (Preparer::kActs) {
       if (threadIdx.x == 0 && s_.preparer.has_invalid_parameter())
         s_.request = greedy_request(true);
       s_.preparer.prefetch_mask();
+      if (s_.preparer.has_edits()) row.prefetch_later_tiles();
       __syncthreads();
     }
   }
@@ -122,25 +123,25 @@ class Sampler {
       return token;
     }
 
-    const Weigher weigher{request.top_p_inv_temp, scan.max};
-    const bool by_tiles = request.needs_row_mass && scan.max < infinity();
-    const bool unfiltered = by_tiles && !request.has_filter();
+    // These are read again from shared memory, since the proposals leave no registers for them.
+    const auto weigher = [&] { return Weigher{request.top_p_inv_temp, scan.max}; };
+    const auto by_tiles = [&] { return request.needs_row_mass && scan.max < infinity(); };
     const bool draws = wanted.draw_version != 0;
     u32 proposed = Proposals::kNone;
-    if (draws && by_tiles && (unfiltered || proposes(request, wanted.draw_version))) {
-      proposed = s_.proposals.draw(row, s_.tiles, scratch_.groups, s_.sums, weigher, request.top_p);
+    if (draws && by_tiles() && (!request.has_filter() || proposes(request, wanted.draw_version))) {
+      proposed = s_.proposals.draw(row, s_.tiles, scratch_.groups, s_.sums, request, scan.max);
       if (proposed != Proposals::kNone && !wanted.cut) return proposed;
     }
 
-    const u64 mass = by_tiles ? row_mass(s_.sums, s_.tiles, weigher) : 0;
-    if (unfiltered) {
+    const u64 mass = by_tiles() ? row_mass(s_.sums, s_.tiles, weigher()) : 0;
+    if (by_tiles() && !request.has_filter()) {
       keep({last_key(), mass});
       return proposed;
     }
     const Filters filters = filters_of(request, Config::kChain, Config::kInput, scan.max, mass);
     if (threadIdx.x == 0) s_.filters = filters;
     Thresholds thresholds =
-        scratch_.head.threshold.find(filters.widest(), scan, s_.classes, weigher, mass);
+        scratch_.head.threshold.find(filters.widest(), scan, s_.classes, weigher(), mass);
     u32 size = kAnyCount;
     if (warp::uniform(thresholds.overflows)) {
       __syncthreads();
@@ -159,12 +160,20 @@ class Sampler {
       if (s_.token != kUnknownToken) return s_.token;
       if (size <= kShortList) size = kAnyCount;
     }
-    return draw_from_long(
-        {ListRanking(s_.candidates, scratch_.list_histogram, scratch_.last_bin, scan.max),
-         RowRanking(scratch_.row_ranking, s_.candidates, s_.ties, row, scan.max, thresholds.safe),
-         {thresholds.gather, scan.max},
-         size},
+    return rank_long(s_, scratch_, row, {thresholds.gather, scan.max}, thresholds.safe, size, draws);
+  }
+
+  /// Inlined, it would make the common paths spill, and each reload after a barrier of the cluster
+  /// misses L1. Its barriers show ptxas that warps enter and leave it whole.
+  __noinline__ static u32 rank_long(RowStorage& s, ScratchStorage& scratch, Row row, ValueRange head,
+                                    float safe, u32 size, bool draws) {
+    __syncthreads();
+    const u32 token = Sampler(s, scratch).draw_from_long(
+        {ListRanking(s.candidates, scratch.list_histogram, scratch.last_bin, head.high),
+         RowRanking(scratch.row_ranking, s.candidates, s.ties, row, head.high, safe), head, size},
         draws);
+    __syncthreads();
+    return token;
   }
 
   /// As Candidates::gather_head, but it raises `threshold` once if the list overflows.

@@ -76,15 +76,25 @@ class Residual {
 
   /// Each block sums its own tiles, by slot.
   void sum_tiles() const {
+    const auto has_kept = [&](u32 slot) { return cut_.tiles[slot].max >= p_.last().value; };
+#pragma unroll 1
+    for (u32 slot = warp::index(); tile_in(slot) < kTiles; slot += kWarps) {
+      if (has_kept(slot)) draft_.prefetch(tile_in(slot));
+    }
     target_.for_each_slot([&](u32 slot, u32 tile) {
       u64 mass = 0;
-      if (warp::uniform(cut_.tiles[slot].max) >= p_.last().value) {
-        draft_.prefetch(tile);
+      if (warp::uniform(has_kept(slot))) {
         target_.for_each_octet_of(tile, [&](u32 first, const Row::Octet& octet) {
           if (octet.max() < p_.last().value) return;
           const DraftRow::Octet drafted = draft_.values(draft_.load_octet(first), first);
+          u32 kept = 0;
 #pragma unroll
-          for (u32 i = 0; i < 8; ++i) mass += weight(octet[i], drafted[i], first + i);
+          for (u32 i = 0; i < 8; ++i) kept |= octet[i] >= p_.last().value ? 1U << i : 0;
+#pragma unroll 1
+          for (; kept != 0; kept &= kept - 1) {
+            const u32 bit = kept & -kept;
+            mass += weight(octet.selected(bit), drafted.selected(bit), first + __ffs(bit) - 1);
+          }
         });
       }
       mass = warp::sum(mass);

@@ -35,7 +35,10 @@ bool edit(std::vector<float>& values, const Preparation& preparation) {
   for (u32 token = 0; preparation.prompt_words != 0 && token < values.size(); ++token) {
     if (preparation.prompt_mask_has(token)) counts.try_emplace(token);
   }
-  for (const auto& [token, count] : counts) values[token] = penalties.apply(values[token], count);
+  for (const auto& [token, count] : counts) {
+    float& x = values[token];
+    x = penalties.counted(penalties.read_prompt() ? penalties.repeated(x) : x, count);
+  }
   return in_range;
 }
 

@@ -15,17 +15,16 @@ void check_supported(const driver::Device& device) {
 
 OnGpu load(const driver::Context& context, const Spec& spec, int arch, std::string_view cubin) {
   const std::string name = fmt::format("sampling_rt_{}", name_of(spec.op));
-  // The table of edits grows with the lists. Past this size it would leave too little of L1.
+  // The table of edits takes what there is. Past this size it would leave too little of L1.
   constexpr u32 kMostWithEdits = 195 * 1024;
-  const u32 least = spec.shared_bytes(arch);
-  const u32 most = spec.logit_bias || spec.penalties
+  const u32 shared_bytes = spec.logit_bias || spec.penalties
                        ? lesser(most_block_shared_bytes(context.device().arch), kMostWithEdits)
-                       : least;
-  driver::Function function(cubin, name.c_str(), most);
+                       : spec.shared_bytes(arch);
+  driver::Function function(cubin, name.c_str(), shared_bytes);
   const Capacity capacity{static_cast<u32>(context.multiprocessors()),
                           function.largest_cluster(kThreads, kMaxBlocksPerRow)};
   const bool captures_early_starts = driver::version() >= 12030;
-  return {context, std::move(function), capacity, arch >= 90 && captures_early_starts, least, most};
+  return {context, std::move(function), capacity, arch >= 90 && captures_early_starts, shared_bytes};
 }
 
 void check_route(const Kernel& kernel, Route route, CUstream stream) {

@@ -30,17 +30,12 @@ struct OnGpu {
   driver::Function function;
   Capacity capacity;
   bool can_start_early;  ///< Whether a launch can overlap the end of the kernel before it.
-  u32 least_shared_bytes;
-  u32 most_shared_bytes;
+  u32 shared_bytes;
 
   /// A cluster for each of `rows`, which may be none: of `planned` blocks, unless the route says.
-  /// Each block gets as much as it can of `more_shared_bytes`.
-  void launch(u32 rows, u32 planned, Route route, CUstream stream, const void* params,
-              u64 more_shared_bytes = 0) const {
+  void launch(u32 rows, u32 planned, Route route, CUstream stream, const void* params) const {
     if (rows == 0) return;
     const u32 blocks = route.blocks_per_row == 0 ? planned : static_cast<u32>(route.blocks_per_row);
-    const auto shared_bytes =
-        static_cast<u32>(lesser<u64>(least_shared_bytes + more_shared_bytes, most_shared_bytes));
     function.launch(
         {rows * blocks, kThreads, shared_bytes, blocks, can_start_early && !route.ordinary}, stream,
         params);

@@ -1,4 +1,4 @@
-// How `sample`, `filter` and `verify` are launched: the blocks of a row, and their shared memory.
+// How `sample`, `filter` and `verify` are launched: how many blocks a row gets.
 #pragma once
 
 #include <concepts>
@@ -12,15 +12,12 @@ namespace srt::ops {
 u32 plan_blocks_per_row(const Spec& spec, const PreparationParams& params, u32 rows,
                         Capacity capacity);
 
-/// How much shared memory a block could use for its table of edits, beyond the least that it gets.
-u64 plan_more_shared_bytes(const Spec& spec, const PreparationParams& params);
-
 /// `params` is the kernel's argument.
 template <std::derived_from<DistributionParams> Params>
 void launch_rows(const Spec& spec, const OnGpu& gpu, u32 rows, Route route, CUstream stream,
                  const Params& params) {
   gpu.launch(rows, plan_blocks_per_row(spec, params.preparation, rows, gpu.capacity), route, stream,
-             &params, plan_more_shared_bytes(spec, params.preparation));
+             &params);
 }
 
 }  // namespace srt::ops

@@ -52,6 +52,10 @@ inline float __fdividef(float a, float b) { return a / b; }
 inline float __log2f(float x) { return std::log2(x); }
 inline float __logf(float x) { return std::log(x); }
 
+inline double __hiloint2double(unsigned high, unsigned low) {
+  return std::bit_cast<double>(std::uint64_t{high} << 32 | low);
+}
+
 inline unsigned __float2uint_rz(float x) {
   return x >= 0x1p32F ? ~0U : x > 0 ? static_cast<unsigned>(x) : 0;
 }
