@@ -38,10 +38,7 @@ struct Penalties {
   [[nodiscard]] bool read_output() const { return read_prompt() || read_counts(); }
 
   /// For a token of the prompt or the output.
-  [[nodiscard]] float repeated(float x) const {
-    const float quotient = (x > 0 ? x : 1) / repetition;  // A kernel then needs no branch.
-    return x > 0 ? quotient : x * repetition;
-  }
+  [[nodiscard]] float repeated(float x) const { return x > 0 ? x / repetition : x * repetition; }
 
   /// What follows that, for a token that the output has `count` times.
   [[nodiscard]] float counted(float x, u32 count) const {

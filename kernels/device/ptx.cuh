@@ -41,13 +41,6 @@ inline u32 peek(const u32& shared) {
   return word;
 }
 
-/// A load from shared or global memory that the compiler does not move behind a later test.
-inline u32 read_now(const u32* address) {
-  u32 word;
-  asm volatile("ld.u32 %0, [%1];" : "=r"(word) : "l"(address));
-  return word;
-}
-
 inline void prefetch_to_l1(const void* address) {
   asm volatile("prefetch.global.L1 [%0];" ::"l"(address));
 }

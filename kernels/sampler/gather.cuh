@@ -53,6 +53,7 @@ class Candidates {
     if (threadIdx.x == 0) own_count_ = 0;
     __syncthreads();
     row.for_each_octet(Direction::forwards, [&](u32 first, const Row::Octet& octet) {
+      if (octet.max() < fminf(one.low, other.low)) return;
       append(row, octet, first, [&](float x) { return one.holds(x) | other.holds(x); });
     });
     return merge();

@@ -11,37 +11,46 @@ template <u32 kStep>
 struct Elements {
   static constexpr u32 kEach = 8;
 
+  /// How many consecutive elements kStep threads load.
   static u32 span(bool wide) { return (wide ? kEach / 2 : kEach) * kStep; }
 
-  /// `padding` is 0 or -1, and stands for the elements past the list's end.
-  void load(IdList list, u32 first, u32 padding) {
-    const i32 left = static_cast<i32>(list.size - first);
+  /// For the thread that is `own` among those that load from `start` on. `padding` is 0 or all ones,
+  /// and stands for the elements past the list's end.
+  void load(IdList list, u32 start, u32 own, u32 padding) {
+    const i32 left = static_cast<i32>(list.size - start - own);
+    const auto has = [&](u32 i) { return static_cast<i32>(i * kStep) < left; };
+    const u32* narrow = static_cast<const u32*>(list.ids) + (start + own);
+    const uint2* wide = static_cast<const uint2*>(list.ids) + (start + own);
     if (list.wide) {
-      const uint2* rest = static_cast<const uint2*>(list.ids) + first;
 #pragma unroll
       for (u32 i = 0; i < kEach / 2; ++i) {
-        const uint2 pair =
-            static_cast<i32>(i * kStep) < left ? rest[i * kStep] : uint2{padding, padding};
+        const uint2 pair = has(i) ? wide[i * kStep] : uint2{padding, padding};
         words[2 * i] = pair.x;
         words[2 * i + 1] = pair.y;
       }
-    } else {
-      const u32* rest = static_cast<const u32*>(list.ids) + first;
+    } else if (kStep == warp::kLanes && list.size - start >= span(false)) {
 #pragma unroll
-      for (u32 i = 0; i < kEach; ++i)
-        words[i] = static_cast<i32>(i * kStep) < left ? rest[i * kStep] : padding;
+      for (u32 i = 0; i < kEach; ++i) words[i] = narrow[i * kStep];
+    } else {
+#pragma unroll
+      for (u32 i = 0; i < kEach; ++i) words[i] = has(i) ? narrow[i * kStep] : padding;
     }
   }
 
   /// Turns wide integers into words, as IdList does, and pads them.
   void narrow(u32 padding) {
 #pragma unroll
-    for (u32 i = 0; i < kEach; ++i)
-      words[i] = i < kEach / 2 ? IdList::narrowed(u64{words[2 * i + 1]} << 32 | words[2 * i]) : padding;
+    for (u32 i = 0; i < kEach / 2; ++i)
+      words[i] = IdList::narrowed(u64{words[2 * i + 1]} << 32 | words[2 * i]);
+#pragma unroll
+    for (u32 i = kEach / 2; i < kEach; ++i) words[i] = padding;
   }
 
   u32 words[kEach];
 };
+
+/// Consecutive elements of a list, which a warp takes at once.
+using Chunk = Elements<warp::kLanes>;
 
 /// Starts the line of a list's element on its way from memory, if the list has that element.
 inline void prefetch_element(IdList list, u32 place) {
@@ -49,73 +58,61 @@ inline void prefetch_element(IdList list, u32 place) {
     ptx::prefetch_to_l2(static_cast<const char*>(list.ids) + u64{place} * (list.wide ? 8 : 4));
 }
 
-/// Consecutive elements of a list, which a warp takes at once.
-struct Chunk : Elements<warp::kLanes> {
-  u32 padding() const { return kind == ListKind::counts ? 0 : ~0U; }
+/// Whether a list is divided among the blocks of a cluster, which then merge their tables. A bias is
+/// not, since a block must see whether it repeats a token. The length is tuned on an H200.
+inline bool is_divided(const Preparation& preparation, ListKind kind) {
+  const IdList& list = preparation.list(kind);
+  return cluster::size() > 1 && kind != ListKind::bias && list.size > 60 * Chunk::span(list.wide);
+}
 
-  ListKind kind;
-  u32 list_size;
-  u32 start;
-  bool wide;
-};
-
-/// The chunks of a row's lists, numbered through one list after another. Warps take them in turns,
-/// so short lists are read side by side.
-class Chunks {
- public:
-  Chunks() = default;
-
-  explicit Chunks(const Preparation& preparation) {
-    u32 end = starts_[0] = 0;
-#pragma unroll
-    for (u32 i = 0; i < kListKinds; ++i) {
-      const IdList& list = preparation.lists[i];
-      const u32 halves = divide_up(list.size, Chunk::span(true));
-      starts_[i + 1] = end += list.wide ? halves : divide_up(halves, 2U);
-    }
-  }
-
-  /// Of one list.
-  u32 count(ListKind kind) const { return starts_[u32(kind) + 1] - starts_[u32(kind)]; }
-  u32 count() const { return starts_[kListKinds]; }
-
-  /// Calls visit(chunk) in some warp for each chunk of the lists from `first` to `last`. The warps
-  /// are the block's, or if the lists are `divided`, the cluster's.
+/// The chunks of one list that fall to a warp.
+struct ListPart {
+  /// Calls visit(start, chunk) for each. For a whole warp.
   template <class Visit>
-  void for_each(const Preparation& preparation, ListKind first, ListKind last, bool divided,
-                Visit visit) const {
+  void for_each_chunk(Visit visit) const {
     constexpr u32 kAhead = 3;  // Enough bytes in flight for a block that is alone on an H100's SM.
-    const u32 warps = divided ? kWarps * cluster::size() : kWarps;
-    const u32 lane_start = starts_[min(warp::lane(), kListKinds)];
-    const u32 end = __shfl_sync(warp::kAll, lane_start, static_cast<u32>(last) + 1);
-    u32 n = __shfl_sync(warp::kAll, lane_start + (divided ? kWarps * cluster::rank() : 0),
-                        static_cast<u32>(first)) +
-            warp::index();
+    const u32 padding = kind == ListKind::counts ? 0 : ~0U;
+    const u32 ahead = kAhead * step + warp::lane() * (Chunk::span(list.wide) / warp::kLanes);
     Chunk next{};
 #pragma unroll 1
-    for (bool loaded = false; loaded || n < end; n += warps) {
+    for (u32 start = first; start < list.size + step; start += step) {
       Chunk chunk = next;
-      if (n < end) {
-        const u32 which = __popc(__ballot_sync(warp::kAll, n >= lane_start)) - 1;
-        const IdList list = preparation.lists[which];
-        next.kind = static_cast<ListKind>(which);
-        next.list_size = list.size;
-        next.wide = warp::uniform(list.wide);
-        const u32 span = Chunk::span(next.wide);
-        next.start = (n - __shfl_sync(warp::kAll, lane_start, which)) * span;
-        next.load({list.ids, list.size, next.wide}, next.start + warp::lane(), next.padding());
-        prefetch_element({list.ids, list.size, next.wide}, next.start + (kAhead * warps * warp::kLanes + warp::lane()) * (span / warp::kLanes));
-      }
-      if (loaded) {
-        if (chunk.wide) chunk.narrow(chunk.padding());
-        visit(chunk);
-      }
-      loaded = n < end;
+      if (start < list.size) next.load(list, start, warp::lane(), padding);
+      prefetch_element(list, start + ahead);
+      if (start == first) continue;
+      if (list.wide) chunk.narrow(padding);
+      visit(start - step, chunk);
     }
   }
 
- private:
-  u32 starts_[kListKinds + 1];
+  ListKind kind;
+  IdList list;
+  u32 first;  ///< The start of the first chunk.
+  u32 step;
 };
+
+constexpr u32 bit_of(ListKind kind) { return 1U << static_cast<u32>(kind); }
+
+/// Calls visit(part) for each part of this warp's, of the lists that have their bit in `kinds`. Each
+/// list starts at another warp, so that short ones are read side by side.
+template <class Visit>
+void for_each_part(const Preparation& preparation, u32 kinds, Visit visit) {
+  const u32 lane = warp::lane();
+  const auto own_kind = static_cast<ListKind>(min(lane, kListKinds - 1));
+  const IdList own = preparation.list(own_kind);
+  const u32 warps = is_divided(preparation, own_kind) ? kWarps * cluster::size() : kWarps;
+  const u32 place = (warp::index() + kWarps * cluster::rank() - 4 * lane) & (warps - 1);
+  const u32 span = Chunk::span(own.wide);
+#pragma unroll 1
+  for (u32 rest = __ballot_sync(warp::kAll, place * span < own.size && (kinds >> lane & 1) != 0);
+       rest != 0; rest &= rest - 1) {
+    const u32 which = 31 - __clz(rest & -rest);
+    const auto of_list = [&](u32 x) { return __shfl_sync(warp::kAll, x, which); };
+    visit(ListPart{static_cast<ListKind>(which),
+                   {preparation.lists[which].ids, of_list(own.size), of_list(own.wide) != 0},
+                   of_list(place * span),
+                   of_list(warps * span)});
+  }
+}
 
 }  // namespace srt::sampler

@@ -31,7 +31,7 @@ class Preparer {
 
   /// It is left to the warps that read no parameters.
   static void clear() {
-    if constexpr (kEdits) EditTable::clear(4 * warp::kLanes);
+    if constexpr (kEdits) Marks::clear(4 * warp::kLanes);
   }
 
   /// Starts the first lines of each list on their way from memory, from the block's last warps.
@@ -60,7 +60,7 @@ class Preparer {
   bool is_idle() const { return (!Config::kBitmask || preparation_.mask_words == 0) && !has_edits(); }
 
   bool has_invalid_parameter() const { return preparation_.invalid; }
-  u32 status() const { return kEdits && edits_.saw_bad_id() ? kStatusBadId : 0; }
+  u32 status() const { return kEdits && Marks::saw_bad_id() ? kStatusBadId : 0; }
 
   /// Returns the end of the tiles that are then covered. For the whole cluster, which covers a
   /// row's first tile before any other.
@@ -86,31 +86,18 @@ class Preparer {
   /// For the window from `first_tile` on. Unless ptxas can prove that warps enter and leave it
   /// whole, it keeps nothing of the kernel in uniform registers, and spills four times as much.
   __noinline__ static void fill_table(u32 first_tile) {
+    __syncthreads();
     if constexpr (kEdits) get().fill(first_tile);
     __syncthreads();
   }
 
   void fill(u32 first_tile) {
-    __syncthreads();
-    const EditPlan& plan = edits_.plan();
-    const bool again = warp::uniform(edits_.has_window());
-    if (again) cluster::sync();  // No thread still reads the table.
-    if (!again || !warp::uniform(plan.marks_once())) {
-      if (again) {
-        EditTable::clear(0);
-        __syncthreads();
-      }
-      edits_.mark(preparation_, first_tile);
-    }
-    if (clears_words()) edits_.start_window(first_tile);
-    if (!warp::uniform(plan.has_entries())) return;
-    edits_.number_entries(preparation_, first_tile);
-    if (Config::kPenalties && warp::uniform(plan.output_ranks != 0)) edits_.count(preparation_);
-    if constexpr (Config::kLogitBias) {
-      PendingBiases::add_all(preparation_, edits_, row_);
-      // Other blocks read these entries. The scan, which covers the first window, reads only its own.
-      if (again) cluster::sync();
-    }
+    if (!edits_.move_to(preparation_, first_tile)) return;
+    edits_.record(preparation_);
+    const bool repeats = Config::kLogitBias && warp::uniform(Marks::bias_repeats());
+    if (repeats) RepeatedBias::add_all(preparation_, edits_, row_);
+    edits_.merge(Config::kPenalties && is_divided(preparation_, ListKind::output),
+                 repeats && RepeatedBias::is_divided(preparation_));
   }
 
   EditTable edits_;

@@ -91,15 +91,42 @@ class BasicRow {
   }
 
   Octet values(const Loaded<Stored>& loaded, u32 first) const {
-    const Stored stored = masked(loaded);
-    Octet octet;
-#pragma unroll
-    for (u32 i = 0; i < Octet::kWords; ++i)
-      octet.words[i] = kAsStored ? stored.words[i % Stored::kWords] : bits_of(convert(stored[i]));
+    const Octet octet = converted(masked(loaded));
     if constexpr (kWindowed) {
       if (Preparer::get().has_edits()) return edited(octet, first, loaded.allowed & 0xff);
     }
     return octet;
+  }
+
+  /// Those of the lane's 32 consecutive tokens.
+  static EditBits edits_of(u32 tile) { return Preparer::get().edited_from(word_start(tile)); }
+
+  /// Whether a tile has so many edits that `maxima` would be slower than the next. For a whole warp,
+  /// as is the next.
+  static bool are_many(EditBits bits, const LoadedTile& loaded) {
+    constexpr u32 kMostInWord = 8;
+    return __any_sync(warp::kAll, __popc(bits.any() & loaded.allowed) > kMostInWord);
+  }
+
+  Fragment<Octet> tile_values(EditBits bits, const LoadedTile& loaded) const {
+    Fragment<Stored> stored = loaded.stored;
+    if (__any_sync(warp::kAll, loaded.allowed != ~0U)) mask(stored, loaded.allowed);
+    Fragment<Octet> values;
+#pragma unroll
+    for (u32 i = 0; i < kTileOctets; ++i) values.packs[i] = converted(stored.packs[i]);
+    if constexpr (kWindowed) {
+      if (!__any_sync(warp::kAll, bits.any() & loaded.allowed)) return values;
+      const Editor editor = Preparer::get().editor_of(bits);
+#pragma unroll 1
+      for (u32 i = 0; i < kTileOctets; ++i) {
+        Octet octet = values.packs[0];
+        editor.of_lane(word_lane(i)).from(warp::lane() % 4 * 8).apply(octet, octet_bits(loaded.allowed, i) & 0xff);
+#pragma unroll
+        for (u32 j = 1; j < kTileOctets; ++j) values.packs[j - 1] = values.packs[j];
+        values.packs[kTileOctets - 1] = octet;
+      }
+    }
+    return values;
   }
 
   /// The value of `token`, which is the element of `octet` for `bit`. One that needs no work is
@@ -109,23 +136,14 @@ class BasicRow {
   }
 
   /// Gives the maximum of each of the lane's octets, and leaves `loaded` masked. For a whole warp.
-  /// `minimum` is a word of stored logits that becomes NaN once a value is. Returns whether the
-  /// tile has edits, which `loaded` then lacks.
+  /// `minimum` is a word of stored logits that becomes NaN once a value is.
   ///
   /// Putting edited values in their octets is slow. So a lane edits its 32 consecutive tokens, and
   /// their maximum joins one of the four octets that they span. No group is smaller than that.
-  bool maxima(u32 tile, LoadedTile& loaded, float (&maxima)[kTileOctets], u32& minimum) const {
-    const u32 first = word_start(tile);
-    const EditBits bits = Preparer::get().edited_from(first);
+  void maxima(EditBits bits, LoadedTile& loaded, float (&maxima)[kTileOctets], u32& minimum) const {
     const u32 edits = kWindowed ? bits.any() : 0;
     const bool prepared = kPrepared && __any_sync(warp::kAll, (loaded.allowed & ~edits) != ~0U);
-    if (prepared) {
-#pragma unroll
-      for (u32 i = 0; i < kTileOctets; ++i) {
-        Stored& octet = loaded.stored.packs[i];
-        octet = masked({octet, octet_bits(loaded.allowed & ~edits, i)});
-      }
-    }
+    if (prepared) mask(loaded.stored, loaded.allowed & ~edits);
 #pragma unroll
     for (u32 i = 0; i < kTileOctets; ++i) {
       const Stored& octet = loaded.stored.packs[i];
@@ -133,16 +151,14 @@ class BasicRow {
 #pragma unroll
       for (const u32 word : octet.words) minimum = ptx::packed_min_or_nan<kType>(minimum, word);
     }
-    const bool edited = kWindowed && prepared && __any_sync(warp::kAll, edits & loaded.allowed);
-    if (edited) {
-      const float largest = edited_max(Preparer::get().editor_of(bits), first, edits & loaded.allowed, minimum);
+    if (kWindowed && prepared && __any_sync(warp::kAll, edits & loaded.allowed)) {
+      const float largest = edited_max(Preparer::get().editor_of(bits), bits.first, edits & loaded.allowed, minimum);
 #pragma unroll
       for (u32 i = 0; i < kTileOctets; ++i) {
         const float of_word = __shfl_sync(warp::kAll, largest, word_lane(i));
         maxima[i] = fmaxf(maxima[i], warp::lane() % 4 == i ? of_word : -infinity());
       }
     }
-    return edited;
   }
 
   void prefetch_token(u32 token) const { ptx::prefetch_to_l1(reader_.address(token)); }
@@ -165,16 +181,6 @@ class BasicRow {
     for (u32 i = 0; i < 2 * kEach; ++i) {
       if (i < kEach || cluster::size() > 2)
         reader_.prefetch(first + i * kHalf * kLineTokens * cluster::size());
-    }
-  }
-
-  /// For the whole block, if it has other work before the scan. Memory is then not idle meanwhile.
-  void prefetch_later_tiles() const {
-    constexpr u32 kLinesEach = 2;
-#pragma unroll
-    for (u32 i = 0; i < kLinesEach; ++i) {
-      const u32 offset = (i * kThreads + threadIdx.x) * kLineTokens;
-      reader_.prefetch(tile_in(kWarps + offset / kTileTokens) * kTileTokens + offset % kTileTokens);
     }
   }
 
@@ -244,6 +250,14 @@ class BasicRow {
 
   static float convert(float x) { return kValues == Values::probs ? value_of_probability(x) : x; }
 
+  static Octet converted(const Stored& stored) {
+    Octet octet;
+#pragma unroll
+    for (u32 i = 0; i < Octet::kWords; ++i)
+      octet.words[i] = kAsStored ? stored.words[i % Stored::kWords] : bits_of(convert(stored[i]));
+    return octet;
+  }
+
   static u32 allowed_from(u32 token) {
     return kPrepared ? Preparer::get().allowed_from(token) : ~0U;
   }
@@ -253,40 +267,21 @@ class BasicRow {
   __noinline__ static Octet edited(Octet octet, u32 first, u32 wanted) {
     const EditBits bits = Preparer::get().edited_from(first);
     if ((bits.any() & wanted) == 0) return octet;
-    float values[Octet::kTokens];
-    u32 places[Octet::kTokens];
-#pragma unroll
-    for (u32 i = 0; i < Octet::kTokens; ++i) {
-      values[i] = octet[i];
-      places[i] = i;
-    }
-    Preparer::get().editor_of(bits).apply(values, places, wanted);
-#pragma unroll
-    for (u32 i = 0; i < Octet::kWords; ++i) octet.words[i] = bits_of(values[i]);
+    Preparer::get().editor_of(bits).apply(octet, wanted);
     return octet;
   }
 
   /// Of the tokens from `first` on that have their bit in `bits`. `minimum` is as for `maxima`.
   float edited_max(const Editor& editor, u32 first, u32 bits, u32& minimum) const {
-    constexpr u32 kAtOnce = 4;
     float largest = -infinity();
 #pragma unroll 1
     while (bits != 0) {
-      const u32 wanted = bits;
-      float values[kAtOnce];
-      u32 places[kAtOnce];
-#pragma unroll
-      for (u32 i = 0; i < kAtOnce; ++i) {  // If they run out, the first is taken again.
-        places[i] = 31 - __clz(bits != 0 ? bits : wanted);
-        bits &= ~(1U << places[i]);
-        values[i] = reader_.at(first + places[i]);
-      }
-      editor.apply(values, places, wanted);
-#pragma unroll
-      for (const float value : values) {
-        largest = fmaxf(largest, value);
-        minimum = isnan(value) ? ~0U : minimum;
-      }
+      const u32 place = 31 - __clz(bits);
+      bits ^= 1U << place;
+      Packed<1, Dtype::f32> value{{bits_of(reader_.at(first + place))}};
+      editor.from(place).apply(value, 1);
+      largest = fmaxf(largest, value[0]);
+      minimum = isnan(value[0]) ? ~0U : minimum;
     }
     return largest;
   }
@@ -310,6 +305,13 @@ class BasicRow {
       }
     }
     return loaded.stored;
+  }
+
+  /// `allowed` has the bits of the lane's 32 consecutive tokens. For a whole warp.
+  static void mask(Fragment<Stored>& tile, u32 allowed) {
+#pragma unroll
+    for (u32 i = 0; i < kTileOctets; ++i)
+      tile.packs[i] = masked({tile.packs[i], octet_bits(allowed, i)});
   }
 
   /// The first of the lane's 32 consecutive tokens of a tile.

@@ -126,6 +126,8 @@ class RowRanking {
     Tally pending{0, 0};
     const ValueRange range = bins.range();
     row_.for_each_octet(Direction::backwards, [&](u32 /*first*/, const Row::Octet& octet) {
+      const float high = octet.max();
+      if (!__any_sync(warp::kAll, high >= range.low)) return;
       u32 held = 0;
 #pragma unroll
       for (u32 i = 0; i < Octet::kTokens; ++i) held |= range.holds(octet[i]) ? 1U << i : 0;
@@ -139,7 +141,6 @@ class RowRanking {
         }
         return;
       }
-      const float high = octet.max();
       const float low = octet.min_or_nan();
       const u32 bin = bins.bin_of(high);
       if (held == 0xff && bin == bins.bin_of(low)) {

@@ -52,7 +52,6 @@ class Sampler {
       if (threadIdx.x == 0 && s_.preparer.has_invalid_parameter())
         s_.request = greedy_request(true);
       s_.preparer.prefetch_mask();
-      if (s_.preparer.has_edits()) row.prefetch_later_tiles();
       __syncthreads();
     }
   }
@@ -160,18 +159,19 @@ class Sampler {
       if (s_.token != kUnknownToken) return s_.token;
       if (size <= kShortList) size = kAnyCount;
     }
-    return rank_long(s_, scratch_, row, {thresholds.gather, scan.max}, thresholds.safe, size, draws);
+    const ValueRange head{thresholds.gather, scan.max};
+    if constexpr (Preparer::kActs && Policy::kResidentBlocks > 1)
+      return draw_from_long_out_of_line(s_, scratch_, row, head, thresholds.safe, size, draws);
+    else
+      return draw_from_long(row, head, thresholds.safe, size, draws);
   }
 
-  /// Inlined, it would make the common paths spill, and each reload after a barrier of the cluster
-  /// misses L1. Its barriers show ptxas that warps enter and leave it whole.
-  __noinline__ static u32 rank_long(RowStorage& s, ScratchStorage& scratch, Row row, ValueRange head,
+  /// With a mask and half of the registers, the common paths would otherwise spill, and a reload
+  /// after a barrier of the cluster misses L1. The barriers show ptxas that warps are whole.
+  __noinline__ static u32 draw_from_long_out_of_line(RowStorage& s, ScratchStorage& scratch, Row row, ValueRange head,
                                     float safe, u32 size, bool draws) {
     __syncthreads();
-    const u32 token = Sampler(s, scratch).draw_from_long(
-        {ListRanking(s.candidates, scratch.list_histogram, scratch.last_bin, head.high),
-         RowRanking(scratch.row_ranking, s.candidates, s.ties, row, head.high, safe), head, size},
-        draws);
+    const u32 token = Sampler(s, scratch).draw_from_long(row, head, safe, size, draws);
     __syncthreads();
     return token;
   }
@@ -207,7 +207,10 @@ class Sampler {
   }
 
   /// One loop asks every question, so that the kernel holds one copy of the ranking's code.
-  u32 draw_from_long(LongRanking ranking, bool draws) const {
+  u32 draw_from_long(Row row, ValueRange head, float safe, u32 size, bool draws) const {
+    LongRanking ranking(
+        {s_.candidates, scratch_.list_histogram, scratch_.last_bin, head.high},
+        {scratch_.row_ranking, s_.candidates, s_.ties, row, head.high, safe}, head, size);
     Cut cut = new_cut();
 #pragma unroll 1
     while (true) {

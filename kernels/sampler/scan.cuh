@@ -20,7 +20,7 @@ struct Scan {
 template <class Policy, class Before, class After>
 Scan scan_row(Row row, const Request& request, GroupMaxima& groups, ClassMaxima& classes,
               TileSummary* tiles, Before before, After after) {
-  const bool sums_tiles = request.needs_row_mass;
+  const bool sums_tiles = Row::kWindowed ? warp::uniform(request.needs_row_mass) : request.needs_row_mass;
   const InverseTemperature inv_temp = request.top_p_inv_temp;
   Scan scan{0, {-infinity(), -infinity(), -infinity(), -infinity()}};
   u32 minimum = 0;
@@ -30,19 +30,33 @@ Scan scan_row(Row row, const Request& request, GroupMaxima& groups, ClassMaxima&
     if constexpr (kElementBytes == 2 || Policy::kResidentBlocks == 1) row.prefetch(next_tile(tile));
     before(slot, loaded.stored);
     float maxima[kTileOctets];
-    const bool edited = row.maxima(tile, loaded, maxima, minimum);
-    float lane_max = -infinity();
+    const auto keep = [&](auto summarize_from) {
+      float lane_max = -infinity();
 #pragma unroll
-    for (u32 i = 0; i < kTileOctets; ++i) {
-      scan.fine_class_max[i] = fmaxf(scan.fine_class_max[i], maxima[i]);
-      lane_max = fmaxf(lane_max, maxima[i]);
-    }
-    groups.store(slot, maxima);
-    if (sums_tiles || Policy::kKeepsTileMaxima) {
+      for (u32 i = 0; i < kTileOctets; ++i) {
+        scan.fine_class_max[i] = fmaxf(scan.fine_class_max[i], maxima[i]);
+        lane_max = fmaxf(lane_max, maxima[i]);
+      }
+      groups.store(slot, maxima);
+      if (!sums_tiles && !Policy::kKeepsTileMaxima) return;
       TileSummary summary{warp_max(lane_max), 0};
-      if (sums_tiles)
-        summary = summarize(row, tile, loaded.stored, edited, {inv_temp, summary.max});
+      if (sums_tiles) summary = summarize_from(Weigher{inv_temp, summary.max});
       if (warp::lane() == 0) tiles[slot] = summary;
+    };
+    const EditBits edits = row.edits_of(tile);
+    if (Row::kWindowed && (sums_tiles || row.are_many(edits, loaded))) {
+      const Fragment<Row::Octet> values = row.tile_values(edits, loaded);
+#pragma unroll
+      for (u32 i = 0; i < kTileOctets; ++i) {
+        maxima[i] = values.packs[i].max();
+        minimum = isnan(values.packs[i].min_or_nan()) ? ~0U : minimum;
+      }
+      keep([&](Weigher weigher) { return summarize(values, weigher); });
+    } else {
+      row.maxima(edits, loaded, maxima, minimum);
+      keep([&](Weigher weigher) {
+        return Row::kWindowed ? TileSummary{} : summarize(row, tile, loaded.stored, weigher);
+      });
     }
     after(slot, tile);
   });

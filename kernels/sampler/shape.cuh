@@ -47,8 +47,9 @@ inline u32 slot_of(u32 tile) {
 /// The tile that a warp takes after this one.
 inline u32 next_tile(u32 tile) { return tile + kWarps * cluster::size(); }
 
-inline u32 owner_of(u32 token) { return token / kRunTokens & (cluster::size() - 1); }
-inline bool block_owns(u32 token) { return owner_of(token) == cluster::rank(); }
+inline bool block_owns(u32 token) {
+  return (token / kRunTokens & (cluster::size() - 1)) == cluster::rank();
+}
 
 /// The element for `tile` of an array that each block indexes by its own slots.
 template <class T>

@@ -30,12 +30,12 @@ TileSummary summarize(const Fragment<Octet>& fragment, AnyWeigher weigher) {
   return {weigher.max, tile_sum(sums)};
 }
 
-/// `masked` is the tile as Row::maxima left it. Where its values take more work, they do not fit in
+/// `masked` is a tile with no edits, as Row::maxima left it. Where its values take more work, they do not fit in
 /// registers beside it, and each octet is read again, from L1.
-inline TileSummary summarize(Row row, u32 tile, const Fragment<Row::Stored>& masked, bool edited,
+inline TileSummary summarize(Row row, u32 tile, const Fragment<Row::Stored>& masked,
                              Weigher weigher) {
-  if (!kProbs && !edited) return summarize(masked, weigher);
-  if (kProbs && weigher.inv_temp == InverseTemperature::of(1))
+  if (!kProbs) return summarize(masked, weigher);
+  if (weigher.inv_temp == InverseTemperature::of(1))
     return summarize(masked, Weigher{InverseTemperature::of(1), weigher.max});
   float sums[kTileOctets] = {};
 #pragma unroll 1

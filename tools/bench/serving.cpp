@@ -43,8 +43,9 @@ void add_edits(std::vector<Work>& work) {
     add(fmt::format("frequency-{}", name), {.output = output, .frequency = 0.2F});
   }
   add("frequency-counts", {.output = {32768, Ids::zipf}, .dense = true, .frequency = 0.2F});
+  // A request gives its bias as a map, so no id repeats. The search has lists in which they do.
   for (const std::int32_t biases : {1024, 4096, 20000})
-    add(fmt::format("bias-{}", biases), {.bias = {biases}});
+    add(fmt::format("bias-{}", biases), {.bias = {biases, Ids::distinct}});
 }
 
 void add_other_outputs(std::vector<Work>& work) {

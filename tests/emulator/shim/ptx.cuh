@@ -18,7 +18,6 @@ Storage& dynamic_shared() {
 
 inline u32 dynamic_shared_bytes() { return emulator::running->shared_bytes; }
 inline u32 peek(const u32& shared) { return shared; }
-inline u32 read_now(const u32* address) { return load(address); }
 
 inline const char* opaque(const char* address) { return address; }
 

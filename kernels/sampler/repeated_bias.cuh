@@ -1,8 +1,8 @@
-// Filling the entries of biased tokens, each in the block that owns its token.
+// For a row whose bias names some token more than once. Its biases must be added to the logit in the
+// order of the list, so each entry gets the whole sum.
 //
-// A token's biases are added in the order of the list. The block takes a part of the list at a
-// time. Where several biases of a part name one token, the earliest claims its entry, and the
-// others try again.
+// The block takes a part of the list at a time. Where several biases of a part name one token, the
+// earliest claims its entry, and the others try again.
 #pragma once
 
 #include "device/reader.cuh"
@@ -10,20 +10,16 @@
 
 namespace srt::sampler {
 
-/// An entry is 0 until its token has a value. The values are offset so that only NaNs would take
-/// that code, or those above kLast.
-namespace biased_entry {
-
-constexpr u32 kLast = minus_infinity_word(Dtype::f32) + 1;
-
-inline float value(u32 entry) { return float_of(entry - 1); }
-inline u32 of(float x) { return (isnan(x) ? ~0U >> 1 : bits_of(x)) + 1; }
-
-}  // namespace biased_entry
-
 /// A thread's share of the biases that the block is adding.
-class PendingBiases {
+class RepeatedBias {
  public:
+  static float value_in(u32 entry) { return float_of(entry - 1); }
+
+  /// Whether each block of a cluster fills only the entries of its own tokens.
+  static bool is_divided(const Preparation& preparation) {
+    return cluster::size() > 1 && preparation.list(ListKind::bias).size > kEach * kThreads;
+  }
+
   /// For the whole block, which gets zeroed entries. `row` has the logits as they are stored.
   static void add_all(const Preparation& preparation, const EditTable& table, const char* row) {
     const IdList ids = preparation.list(ListKind::bias);
@@ -32,8 +28,8 @@ class PendingBiases {
 #pragma unroll 1
     for (u32 start = 0; start < size; start += part) {
       const u32 end = min(start + part, size);
-      PendingBiases pending({ids.ids, end, ids.wide},
-                            {preparation.bias_values, end, preparation.wide_bias}, start, table, row);
+      RepeatedBias pending({ids.ids, end, ids.wide},
+                            {preparation.bias_values, end, preparation.wide_bias}, start, is_divided(preparation), table, row);
       prefetch_element({preparation.bias_values, size, preparation.wide_bias}, end + threadIdx.x * kEach);
       pending.add(start == 0);
     }
@@ -43,25 +39,29 @@ class PendingBiases {
   using Loaded = Elements<kThreads>;
   static constexpr u32 kEach = Loaded::kEach;
 
+  /// An entry is 0 until its token has a value. The values are offset so that only NaNs would take
+  /// that code, or those above kLastEntry.
+  static u32 entry_for(float x) { return (isnan(x) ? ~0U >> 1 : bits_of(x)) + 1; }
+  static constexpr u32 kLastEntry = minus_infinity_word(Dtype::f32) + 1;
+
   /// Takes every kThreads-th bias from `start` on, if this block has its entry.
-  PendingBiases(IdList ids, IdList values, u32 start, const EditTable& table, const char* row) {
+  RepeatedBias(IdList ids, IdList values, u32 start, bool divided, const EditTable& table, const char* row) {
     Loaded tokens;
     Loaded biases;
-    tokens.load(ids, start + threadIdx.x, ~0U);
-    biases.load(values, start + threadIdx.x, 0);
+    tokens.load(ids, start, threadIdx.x, ~0U);
+    biases.load(values, start, threadIdx.x, 0);
     if (ids.wide) tokens.narrow(~0U);
-    const Span window = table.offsets();
-    const Ranks ranks = table.biased_ranks();
+    const Span window = table.tokens();
+    const EditTable::Finder found = table.finder(ListKind::bias);
 #pragma unroll
     for (u32 i = 0; i < kEach; ++i) {
       if (i % 2 == 0 && start + i * kThreads >= ids.size) break;
-      const u32 offset = table.offset_of(tokens.words[i]);
-      const bool own = window.holds(offset) & block_owns(tokens.words[i]);
+      const bool own = window.holds(tokens.words[i]) & (!divided || block_owns(tokens.words[i]));
       pending_ |= own ? 1U << i : 0;
-      const u32 token = own ? tokens.words[i] : 0;
+      const u32 token = own ? tokens.words[i] : window.start;
       stored_[i] = kElementBytes == 4 ? ptx::load(reinterpret_cast<const u32*>(row) + token)
                                       : ptx::load(reinterpret_cast<const u16*>(row) + token);
-      ranks_[i] = ranks.of(own ? offset : 0);
+      places_[i] = found.entry_of(token);
     }
 #pragma unroll
     for (u32 i = 0; i < kEach; ++i) {
@@ -73,7 +73,7 @@ class PendingBiases {
 
   /// An earlier bias has a larger claim, and any claim is above every entry.
   static u32 claim(u32 i) {
-    static_assert(~(kEach * kThreads) > biased_entry::kLast);
+    static_assert(~(kEach * kThreads) > kLastEntry);
     return ~(i * kThreads + threadIdx.x);
   }
 
@@ -82,7 +82,7 @@ class PendingBiases {
     if (pending_ == 0) return;
 #pragma unroll
     for (u32 i = 0; i < kEach; ++i) {
-      if ((pending_ >> i & 1) != 0) visit(i, EditTable::biased_entry(ranks_[i]));
+      if ((pending_ >> i & 1) != 0) visit(i, edit_words() + places_[i]);
     }
   }
 
@@ -108,8 +108,8 @@ class PendingBiases {
     for_each_pending([&](u32 i, u32* at) { atomicMax(at, claim(i)); });
     __syncthreads();
     for_each_pending([&](u32 i, u32* at) {
-      const float x = earlier[i] != 0 ? biased_entry::value(earlier[i]) : unpack(stored_[i], 0);
-      if (atomicCAS(at, claim(i), biased_entry::of(x + biases_[i])) == claim(i))
+      const float x = earlier[i] != 0 ? value_in(earlier[i]) : unpack(stored_[i], 0);
+      if (atomicCAS(at, claim(i), entry_for(x + biases_[i])) == claim(i))
         pending_ ^= 1U << i;
     });
   }
@@ -119,11 +119,11 @@ class PendingBiases {
 #pragma unroll 1
     for (u32 turn = 0; turn < kEach * kWarps; ++turn) {
       if (warp::index() == turn % kWarps) {
-        if (__any_sync(warp::kAll, pending_ & 1)) add_of_warp((pending_ & 1) != 0 ? ranks_[0] : ~0U);
+        if (__any_sync(warp::kAll, pending_ & 1)) add_of_warp((pending_ & 1) != 0 ? places_[0] : ~0U);
         pending_ >>= 1;
 #pragma unroll
         for (u32 i = 1; i < kEach; ++i) {
-          ranks_[i - 1] = ranks_[i];
+          places_[i - 1] = places_[i];
           biases_[i - 1] = biases_[i];
         }
       }
@@ -135,20 +135,20 @@ class PendingBiases {
     }
   }
 
-  /// Adds each lane's first bias to the entry with its `rank`, unless that is all ones.
-  void add_of_warp(u32 rank) const {
-    float value = rank != ~0U ? biased_entry::value(*EditTable::biased_entry(rank)) : 0;
+  /// Adds each lane's first bias to the entry at its `place`, unless that is all ones.
+  void add_of_warp(u32 place) const {
+    float value = place != ~0U ? value_in(edit_words()[place]) : 0;
 #pragma unroll 8
     for (u32 lane = 0; lane < warp::kLanes; ++lane) {
       const float bias = __shfl_sync(warp::kAll, biases_[0], lane);
-      if (__shfl_sync(warp::kAll, rank, lane) == rank) value += bias;
+      if (__shfl_sync(warp::kAll, place, lane) == place) value += bias;
     }
     __syncwarp();
-    if (rank != ~0U) atomicExch(EditTable::biased_entry(rank), biased_entry::of(value));
+    if (place != ~0U) atomicExch(edit_words() + place, entry_for(value));
   }
 
   u32 pending_ = 0;  ///< A bit for each of the thread's.
-  u32 ranks_[kEach] = {};
+  u32 places_[kEach] = {};
   u32 stored_[kEach] = {};
   float biases_[kEach] = {};
 };
