@@ -7,9 +7,9 @@
 
 namespace srt::cluster {
 
-/// Leaves in every block's array the combination of them all. The array is in shared memory, aligned
-/// to 16 bytes. For the whole cluster. It starts and ends with a barrier, and the others may read
-/// this block's array until the cluster's next.
+/// Leaves in every block's array the combination of them all. The array is in shared memory,
+/// aligned to 16 bytes. For the whole cluster. It starts and ends with a barrier, and the others
+/// may read this block's array until the cluster's next.
 ///
 /// The blocks take turns at slices of a vector for each lane. Each merges its own slices, and then
 /// copies the others'.

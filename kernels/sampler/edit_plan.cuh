@@ -15,7 +15,8 @@
 
 namespace srt::sampler {
 
-/// The table's memory, in words: some spare ones, the flags, the bitmaps, their ranks, and the entries.
+/// The table's memory, in words: some spare ones, the flags, the bitmaps, their ranks, and the
+/// entries.
 inline u32* edit_words() {
   return &ptx::dynamic_shared<u32>() + kShape.declared_bytes(true) / sizeof(u32);
 }

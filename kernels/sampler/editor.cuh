@@ -5,8 +5,8 @@
 
 namespace srt::sampler {
 
-/// The bits of each bitmap, for the tokens from `first` to the next multiple of 32. Those lie in the
-/// table's window.
+/// The bits of each bitmap, for the tokens from `first` to the next multiple of 32. Those lie in
+/// the table's window.
 struct EditBits {
   EditBits(const EditTable& table, u32 first_token) : first(first_token) {
     const EditPlan& plan = table.plan();
@@ -67,8 +67,8 @@ class Editor {
     return other;
   }
 
-  /// Edits the logits of the first kCount tokens, if their own bit is in `wanted`. Each step is taken
-  /// for them all before the next, so that their loads overlap.
+  /// Edits the logits of the first kCount tokens, if their own bit is in `wanted`. Each step is
+  /// taken for them all before the next, so that their loads overlap.
   template <u32 kCount>
   void apply(Packed<kCount, Dtype::f32>& logits, u32 wanted) const {
     const auto change = [&](u32 bits, auto value_of) {
@@ -87,14 +87,15 @@ class Editor {
     if constexpr (Config::kPenalties) {
       const u32 history = bits_.seen | bits_.output;
       if (kCount > 1 && (history & wanted) == 0) return;
-    u32 counts[kCount];
+      u32 counts[kCount];
 #pragma unroll
-    for (u32 i = 0; i < kCount; ++i) counts[i] = bits_.output >> i & 1;
-    if (has_counts_) read_entries(counts_, bits_.output, counts);
-    if (dense_.size != 0) add_dense_counts(counts);
-    if (penalties_.read_prompt()) repeat(logits, history & wanted);
-    change(~0U, [&](float x, u32 i) { return penalties_.counted(x, counts[i]); });
-  }}
+      for (u32 i = 0; i < kCount; ++i) counts[i] = bits_.output >> i & 1;
+      if (has_counts_) read_entries(counts_, bits_.output, counts);
+      if (dense_.size != 0) add_dense_counts(counts);
+      if (penalties_.read_prompt()) repeat(logits, history & wanted);
+      change(~0U, [&](float x, u32 i) { return penalties_.counted(x, counts[i]); });
+    }
+  }
 
  private:
   /// One at a time, since a division is long and few tokens need one.
@@ -105,7 +106,8 @@ class Editor {
       const u32 bit = kCount == 1 ? 1 : bits & -bits;
       const u32 word = bits_of(penalties_.repeated(logits.selected(bit)));
 #pragma unroll
-      for (u32 i = 0; i < kCount; ++i) logits.words[i] = (bit >> i & 1) != 0 ? word : logits.words[i];
+      for (u32 i = 0; i < kCount; ++i)
+        logits.words[i] = (bit >> i & 1) != 0 ? word : logits.words[i];
     }
   }
 
@@ -128,7 +130,9 @@ class Editor {
     if (dense_.wide) {
 #pragma unroll
       for (u32 i = 0; i < kCount; ++i) {
-        const uint2 pair = (bits >> i & 1) != 0 ? ptx::load(reinterpret_cast<const uint2*>(first) + i) : uint2{0, 0};
+        const uint2 pair = (bits >> i & 1) != 0
+                               ? ptx::load(reinterpret_cast<const uint2*>(first) + i)
+                               : uint2{0, 0};
         own[i] = pair.y == 0 ? pair.x : 0;
       }
     } else {

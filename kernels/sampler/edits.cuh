@@ -18,8 +18,8 @@ class EditTable {
     end_tile_ = plan.has_lists || plan.changes_row() ? 0 : kTiles;
   }
 
-  /// Moves the window to start at `first_tile`, and returns whether it has entries to fill. A barrier
-  /// must come before this, and after the window's last step.
+  /// Moves the window to start at `first_tile`, and returns whether it has entries to fill. A
+  /// barrier must come before this, and after the window's last step.
   bool move_to(const Preparation& preparation, u32 first_tile) {
     const bool again = warp::uniform(has_window());
     const bool marks_once = warp::uniform(plan_.marks_once());
@@ -102,7 +102,8 @@ class EditTable {
     /// The place for the first token from this one on that has its bit. It lies in the window.
     u32 entry_of(u32 token) const {
       const u32 word = token / 32;
-      return entries + edit_half(ranks + word) + __popc(edit_word(words + word) & ~(~0U << token % 32));
+      return entries + edit_half(ranks + word) +
+             __popc(edit_word(words + word) & ~(~0U << token % 32));
     }
 
     u32 words;  ///< Where the bitmap would start if it began at token 0, as is the next.
@@ -122,15 +123,17 @@ class EditTable {
 
   u32 entry_room() const { return edit_room() - plan_.entries - EditPlan::kGap; }
 
-  /// Ranks the words of these tiles of each bitmap, and zeroes their entries. Returns how many those
-  /// are. It ends with a barrier.
+  /// Ranks the words of these tiles of each bitmap, and zeroes their entries. Returns how many
+  /// those are. It ends with a barrier.
   u32 number_entries(Span tiles) {
     const u32 bitmap_vectors = plan_.tiles * kTileVectors;
     const u32 count = (plan_.marked_end - plan_.ranked) / 4;
     const u32 each = divide_up(count, kThreads) | 1;  // Odd, to use every bank.
     const u32 end = min((threadIdx.x + 1) * each, count);
     const auto* vectors = reinterpret_cast<const uint4*>(edit_words() + plan_.ranked);
-    const auto holds = [&](u32 i) { return tiles.holds(min(i, i - bitmap_vectors) / kTileVectors); };
+    const auto holds = [&](u32 i) {
+      return tiles.holds(min(i, i - bitmap_vectors) / kTileVectors);
+    };
     u32 own = 0;
 #pragma unroll 1
     for (u32 i = threadIdx.x * each; i < end; ++i) {
@@ -175,7 +178,8 @@ class EditTable {
     return end_tile_ - first_tile_;
   }
 
-  static void record_biases(const Preparation& preparation, u32 start, const u32 (&entries)[Chunk::kEach]) {
+  static void record_biases(const Preparation& preparation, u32 start,
+                            const u32 (&entries)[Chunk::kEach]) {
     const u32 last = preparation.list(ListKind::bias).size - 1;
     const auto copy = [&](const auto* values) {
       float biases[Chunk::kEach];

@@ -14,8 +14,8 @@ struct Elements {
   /// How many consecutive elements kStep threads load.
   static u32 span(bool wide) { return (wide ? kEach / 2 : kEach) * kStep; }
 
-  /// For the thread that is `own` among those that load from `start` on. `padding` is 0 or all ones,
-  /// and stands for the elements past the list's end.
+  /// For the thread that is `own` among those that load from `start` on. `padding` is 0 or all
+  /// ones, and stands for the elements past the list's end.
   void load(IdList list, u32 start, u32 own, u32 padding) {
     const i32 left = static_cast<i32>(list.size - start - own);
     const auto has = [&](u32 i) { return static_cast<i32>(i * kStep) < left; };
@@ -58,8 +58,8 @@ inline void prefetch_element(IdList list, u32 place) {
     ptx::prefetch_to_l2(static_cast<const char*>(list.ids) + u64{place} * (list.wide ? 8 : 4));
 }
 
-/// Whether a list is divided among the blocks of a cluster, which then merge their tables. A bias is
-/// not, since a block must see whether it repeats a token. The length is tuned on an H200.
+/// Whether a list is divided among the blocks of a cluster, which then merge their tables. A bias
+/// is not, since a block must see whether it repeats a token. The length is tuned on an H200.
 inline bool is_divided(const Preparation& preparation, ListKind kind) {
   const IdList& list = preparation.list(kind);
   return cluster::size() > 1 && kind != ListKind::bias && list.size > 60 * Chunk::span(list.wide);
@@ -72,13 +72,15 @@ struct ListPart {
   void for_each_chunk(Visit visit) const {
     constexpr u32 kAhead = 3;  // Enough bytes in flight for a block that is alone on an H100's SM.
     const u32 padding = kind == ListKind::counts ? 0 : ~0U;
-    const u32 ahead = kAhead * step + warp::lane() * (Chunk::span(list.wide) / warp::kLanes);
+    const u32 own = warp::lane() * (Chunk::span(list.wide) / warp::kLanes);
+#pragma unroll
+    for (u32 i = 1; i < kAhead; ++i) prefetch_element(list, first + i * step + own);
     Chunk next{};
 #pragma unroll 1
     for (u32 start = first; start < list.size + step; start += step) {
       Chunk chunk = next;
       if (start < list.size) next.load(list, start, warp::lane(), padding);
-      prefetch_element(list, start + ahead);
+      prefetch_element(list, start + kAhead * step + own);
       if (start == first) continue;
       if (list.wide) chunk.narrow(padding);
       visit(start - step, chunk);
@@ -93,8 +95,8 @@ struct ListPart {
 
 constexpr u32 bit_of(ListKind kind) { return 1U << static_cast<u32>(kind); }
 
-/// Calls visit(part) for each part of this warp's, of the lists that have their bit in `kinds`. Each
-/// list starts at another warp, so that short ones are read side by side.
+/// Calls visit(part) for each part of this warp's, of the lists that have their bit in `kinds`.
+/// Each list starts at another warp, so that short ones are read side by side.
 template <class Visit>
 void for_each_part(const Preparation& preparation, u32 kinds, Visit visit) {
   const u32 lane = warp::lane();

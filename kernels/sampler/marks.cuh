@@ -47,7 +47,8 @@ class Marks {
 
     const auto kind = static_cast<ListKind>(min(warp::lane(), kListKinds - 1));
     if (Config::kPenalties && __any_sync(warp::kAll, is_divided(preparation, kind))) {
-      cluster::merge(&edit_word(EditPlan::kFlags), (plan.biased != 0 ? plan.biased : plan.marked_end) - EditPlan::kFlags,
+      cluster::merge(&edit_word(EditPlan::kFlags),
+                     (plan.biased != 0 ? plan.biased : plan.marked_end) - EditPlan::kFlags,
                      [](u32 a, u32 b) { return a | b; });
     } else {
       __syncthreads();

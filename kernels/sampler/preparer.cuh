@@ -2,7 +2,8 @@
 //
 // Whatever is done to a row before the chain answers three questions here: `allowed_from` says
 // which tokens may be drawn, `edited_from` which have another value, and `editor_of` what that
-// value is. Row combines the answers, and nothing else knows of masks, bias or penalties.
+// value is. Row and ScannedTile combine the answers, and nothing else knows of masks, bias or
+// penalties.
 #pragma once
 
 #include "sampler/editor.cuh"
@@ -57,7 +58,9 @@ class Preparer {
   bool has_edits() const { return kEdits && edits_.plan().changes_row(); }
 
   /// Whether it leaves this row as it is.
-  bool is_idle() const { return (!Config::kBitmask || preparation_.mask_words == 0) && !has_edits(); }
+  bool is_idle() const {
+    return (!Config::kBitmask || preparation_.mask_words == 0) && !has_edits();
+  }
 
   bool has_invalid_parameter() const { return preparation_.invalid; }
   u32 status() const { return kEdits && Marks::saw_bad_id() ? kStatusBadId : 0; }

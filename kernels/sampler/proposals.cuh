@@ -23,8 +23,8 @@ class Proposals {
   /// The bits for a draw that is not a proposal. After `draw`, they are the last attempt's.
   Bits128 random() const { return random_[0]; }
 
-  /// The first proposal that the request's top-p keeps, if it has one. kNone if there is none, or if
-  /// one lies so near the cut that only `first_kept` can tell. For the whole cluster, once after
+  /// The first proposal that the request's top-p keeps, if it has one. kNone if there is none, or
+  /// if one lies so near the cut that only `first_kept` can tell. For the whole cluster, once after
   /// each `clear`. A barrier must come before the next use of `groups`.
   u32 draw(Row row, const TileSummary* tiles, GroupMaxima& groups, BlockSums& sums,
            const Request& request, float row_max) {

@@ -1,5 +1,5 @@
-// For a row whose bias names some token more than once. Its biases must be added to the logit in the
-// order of the list, so each entry gets the whole sum.
+// For a row whose bias names some token more than once. Its biases must be added to the logit in
+// the order of the list, so each entry gets the whole sum.
 //
 // The block takes a part of the list at a time. Where several biases of a part name one token, the
 // earliest claims its entry, and the others try again.
@@ -29,8 +29,10 @@ class RepeatedBias {
     for (u32 start = 0; start < size; start += part) {
       const u32 end = min(start + part, size);
       RepeatedBias pending({ids.ids, end, ids.wide},
-                            {preparation.bias_values, end, preparation.wide_bias}, start, is_divided(preparation), table, row);
-      prefetch_element({preparation.bias_values, size, preparation.wide_bias}, end + threadIdx.x * kEach);
+                           {preparation.bias_values, end, preparation.wide_bias}, start,
+                           is_divided(preparation), table, row);
+      prefetch_element({preparation.bias_values, size, preparation.wide_bias},
+                       end + threadIdx.x * kEach);
       pending.add(start == 0);
     }
   }
@@ -45,7 +47,8 @@ class RepeatedBias {
   static constexpr u32 kLastEntry = minus_infinity_word(Dtype::f32) + 1;
 
   /// Takes every kThreads-th bias from `start` on, if this block has its entry.
-  RepeatedBias(IdList ids, IdList values, u32 start, bool divided, const EditTable& table, const char* row) {
+  RepeatedBias(IdList ids, IdList values, u32 start, bool divided, const EditTable& table,
+               const char* row) {
     Loaded tokens;
     Loaded biases;
     tokens.load(ids, start, threadIdx.x, ~0U);
@@ -65,9 +68,10 @@ class RepeatedBias {
     }
 #pragma unroll
     for (u32 i = 0; i < kEach; ++i) {
-      biases_[i] = values.wide && i < kEach / 2
-                       ? static_cast<float>(__hiloint2double(biases.words[2 * i + 1], biases.words[2 * i]))
-                       : float_of(biases.words[i]);
+      biases_[i] =
+          values.wide && i < kEach / 2
+              ? static_cast<float>(__hiloint2double(biases.words[2 * i + 1], biases.words[2 * i]))
+              : float_of(biases.words[i]);
     }
   }
 
@@ -109,8 +113,7 @@ class RepeatedBias {
     __syncthreads();
     for_each_pending([&](u32 i, u32* at) {
       const float x = earlier[i] != 0 ? value_in(earlier[i]) : unpack(stored_[i], 0);
-      if (atomicCAS(at, claim(i), entry_for(x + biases_[i])) == claim(i))
-        pending_ ^= 1U << i;
+      if (atomicCAS(at, claim(i), entry_for(x + biases_[i])) == claim(i)) pending_ ^= 1U << i;
     });
   }
 
@@ -119,7 +122,8 @@ class RepeatedBias {
 #pragma unroll 1
     for (u32 turn = 0; turn < kEach * kWarps; ++turn) {
       if (warp::index() == turn % kWarps) {
-        if (__any_sync(warp::kAll, pending_ & 1)) add_of_warp((pending_ & 1) != 0 ? places_[0] : ~0U);
+        if (__any_sync(warp::kAll, pending_ & 1))
+          add_of_warp((pending_ & 1) != 0 ? places_[0] : ~0U);
         pending_ >>= 1;
 #pragma unroll
         for (u32 i = 1; i < kEach; ++i) {
@@ -138,10 +142,11 @@ class RepeatedBias {
   /// Adds each lane's first bias to the entry at its `place`, unless that is all ones.
   void add_of_warp(u32 place) const {
     float value = place != ~0U ? value_in(edit_words()[place]) : 0;
-#pragma unroll 8
-    for (u32 lane = 0; lane < warp::kLanes; ++lane) {
-      const float bias = __shfl_sync(warp::kAll, biases_[0], lane);
-      if (__shfl_sync(warp::kAll, place, lane) == place) value += bias;
+    u32 rest = __match_any_sync(warp::kAll, place);
+#pragma unroll 1
+    for (rest = place != ~0U ? rest : 0; __any_sync(warp::kAll, rest); rest &= rest - 1) {
+      const float bias = __shfl_sync(warp::kAll, biases_[0], __ffs(rest) - 1);
+      if (rest != 0) value += bias;
     }
     __syncwarp();
     if (place != ~0U) atomicExch(edit_words() + place, entry_for(value));

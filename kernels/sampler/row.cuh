@@ -1,12 +1,11 @@
 // A row of logits or probabilities, as the values that are ranked.
 #pragma once
 
-#include "device/reader.cuh"
+#include "sampler/masking.cuh"
 #include "sampler/preparer.cuh"
 
 namespace srt::sampler {
 
-constexpr u32 kTileOctets = Fragment<Octet>::kPacks;  ///< That a lane has of a tile.
 static_assert(kRunTokens == kThreads * Octet::kTokens, "a run is an octet for each thread");
 
 /// Tokens past the vocabulary read as masked.
@@ -32,9 +31,8 @@ float max_of(const Stored& stored) {
   return kValues == Values::probs && largest <= 0 ? -infinity() : largest;
 }
 
-/// It gives values one at a time (`at`), by octets (`values`), or as the maxima of a tile's octets
-/// (`maxima`). With kWithPreparer all three have been through a Preparer, and a tile can be read
-/// only while it is covered.
+/// It gives values one at a time (`at`) or by octets (`values`). With kWithPreparer they have been
+/// through a Preparer, and a tile can be read only while it is covered.
 template <Dtype kType, Values kValues, bool kWithPreparer>
 class BasicRow {
  public:
@@ -98,67 +96,26 @@ class BasicRow {
     return octet;
   }
 
-  /// Those of the lane's 32 consecutive tokens.
-  static EditBits edits_of(u32 tile) { return Preparer::get().edited_from(word_start(tile)); }
-
-  /// Whether a tile has so many edits that `maxima` would be slower than the next. For a whole warp,
-  /// as is the next.
-  static bool are_many(EditBits bits, const LoadedTile& loaded) {
-    constexpr u32 kMostInWord = 8;
-    return __any_sync(warp::kAll, __popc(bits.any() & loaded.allowed) > kMostInWord);
+  /// The first step to `values`. The tokens that are not allowed become as if outside the
+  /// vocabulary.
+  static Stored masked(const Loaded<Stored>& loaded) {
+    constexpr u32 kOutside = Vocabulary<kType, kValues>::kOutside;
+    return kPrepared ? sampler::masked<kOutside>(loaded.stored, loaded.allowed) : loaded.stored;
   }
 
-  Fragment<Octet> tile_values(EditBits bits, const LoadedTile& loaded) const {
-    Fragment<Stored> stored = loaded.stored;
-    if (__any_sync(warp::kAll, loaded.allowed != ~0U)) mask(stored, loaded.allowed);
-    Fragment<Octet> values;
+  /// The second.
+  static Octet converted(const Stored& stored) {
+    Octet octet;
 #pragma unroll
-    for (u32 i = 0; i < kTileOctets; ++i) values.packs[i] = converted(stored.packs[i]);
-    if constexpr (kWindowed) {
-      if (!__any_sync(warp::kAll, bits.any() & loaded.allowed)) return values;
-      const Editor editor = Preparer::get().editor_of(bits);
-#pragma unroll 1
-      for (u32 i = 0; i < kTileOctets; ++i) {
-        Octet octet = values.packs[0];
-        editor.of_lane(word_lane(i)).from(warp::lane() % 4 * 8).apply(octet, octet_bits(loaded.allowed, i) & 0xff);
-#pragma unroll
-        for (u32 j = 1; j < kTileOctets; ++j) values.packs[j - 1] = values.packs[j];
-        values.packs[kTileOctets - 1] = octet;
-      }
-    }
-    return values;
+    for (u32 i = 0; i < Octet::kWords; ++i)
+      octet.words[i] = kAsStored ? stored.words[i % Stored::kWords] : bits_of(convert(stored[i]));
+    return octet;
   }
 
   /// The value of `token`, which is the element of `octet` for `bit`. One that needs no work is
   /// quicker to read again, from L1, than to pick out of registers.
   float value_in(const Octet& octet, u32 bit, u32 token) const {
     return kAsStored ? at(token) : octet.selected(bit);
-  }
-
-  /// Gives the maximum of each of the lane's octets, and leaves `loaded` masked. For a whole warp.
-  /// `minimum` is a word of stored logits that becomes NaN once a value is.
-  ///
-  /// Putting edited values in their octets is slow. So a lane edits its 32 consecutive tokens, and
-  /// their maximum joins one of the four octets that they span. No group is smaller than that.
-  void maxima(EditBits bits, LoadedTile& loaded, float (&maxima)[kTileOctets], u32& minimum) const {
-    const u32 edits = kWindowed ? bits.any() : 0;
-    const bool prepared = kPrepared && __any_sync(warp::kAll, (loaded.allowed & ~edits) != ~0U);
-    if (prepared) mask(loaded.stored, loaded.allowed & ~edits);
-#pragma unroll
-    for (u32 i = 0; i < kTileOctets; ++i) {
-      const Stored& octet = loaded.stored.packs[i];
-      maxima[i] = max_of<kValues>(octet);
-#pragma unroll
-      for (const u32 word : octet.words) minimum = ptx::packed_min_or_nan<kType>(minimum, word);
-    }
-    if (kWindowed && prepared && __any_sync(warp::kAll, edits & loaded.allowed)) {
-      const float largest = edited_max(Preparer::get().editor_of(bits), bits.first, edits & loaded.allowed, minimum);
-#pragma unroll
-      for (u32 i = 0; i < kTileOctets; ++i) {
-        const float of_word = __shfl_sync(warp::kAll, largest, word_lane(i));
-        maxima[i] = fmaxf(maxima[i], warp::lane() % 4 == i ? of_word : -infinity());
-      }
-    }
   }
 
   void prefetch_token(u32 token) const { ptx::prefetch_to_l1(reader_.address(token)); }
@@ -215,7 +172,8 @@ class BasicRow {
 #pragma unroll 1
     for (u32 i = 0; i < kTileOctets; ++i) {
       const u32 first = fragment.first_token(tile, i);
-      visit(first, values({fragment.packs[0], octet_bits(loaded.allowed, i)}, first));
+      visit(first,
+            values({fragment.packs[0], kPrepared ? octet_bits(loaded.allowed, i) : ~0U}, first));
 #pragma unroll
       for (u32 j = 1; j < kTileOctets; ++j) fragment.packs[j - 1] = fragment.packs[j];
     }
@@ -250,80 +208,17 @@ class BasicRow {
 
   static float convert(float x) { return kValues == Values::probs ? value_of_probability(x) : x; }
 
-  static Octet converted(const Stored& stored) {
-    Octet octet;
-#pragma unroll
-    for (u32 i = 0; i < Octet::kWords; ++i)
-      octet.words[i] = kAsStored ? stored.words[i % Stored::kWords] : bits_of(convert(stored[i]));
-    return octet;
-  }
-
   static u32 allowed_from(u32 token) {
     return kPrepared ? Preparer::get().allowed_from(token) : ~0U;
   }
 
-  /// Edits those tokens of an octet that have their bit in `wanted`. A copy at each use would double
-  /// the kernel, and its time to compile.
+  /// Edits those tokens of an octet that have their bit in `wanted`. A copy at each use would
+  /// double the kernel, and its time to compile.
   __noinline__ static Octet edited(Octet octet, u32 first, u32 wanted) {
     const EditBits bits = Preparer::get().edited_from(first);
     if ((bits.any() & wanted) == 0) return octet;
     Preparer::get().editor_of(bits).apply(octet, wanted);
     return octet;
-  }
-
-  /// Of the tokens from `first` on that have their bit in `bits`. `minimum` is as for `maxima`.
-  float edited_max(const Editor& editor, u32 first, u32 bits, u32& minimum) const {
-    float largest = -infinity();
-#pragma unroll 1
-    while (bits != 0) {
-      const u32 place = 31 - __clz(bits);
-      bits ^= 1U << place;
-      Packed<1, Dtype::f32> value{{bits_of(reader_.at(first + place))}};
-      editor.from(place).apply(value, 1);
-      largest = fmaxf(largest, value[0]);
-      minimum = isnan(value[0]) ? ~0U : minimum;
-    }
-    return largest;
-  }
-
-  /// Still as stored, but with the tokens that are not allowed as if outside the vocabulary.
-  static Stored masked(Loaded<Stored> loaded) {
-    constexpr u32 kOutside = Vocabulary<kType, kValues>::kOutside;
-    if constexpr (kPrepared) {
-#pragma unroll
-      for (u32 i = 0; i < Stored::kWords; ++i) {
-        u32& word = loaded.stored.words[i];
-        if constexpr (kType == Dtype::f32) {
-          word = (loaded.allowed >> i & 1) != 0 ? word : kOutside;
-        } else {
-          // Bit j of these four goes to the top of byte j.
-          const u32 signs = (loaded.allowed >> i / 2 * 4 & 0xf) * 0x10204080U;
-          const u32 kept =
-              i % 2 == 0 ? ptx::permute_bytes<0x9988>(signs) : ptx::permute_bytes<0xbbaa>(signs);
-          word = (word & kept) | (kOutside & ~kept);
-        }
-      }
-    }
-    return loaded.stored;
-  }
-
-  /// `allowed` has the bits of the lane's 32 consecutive tokens. For a whole warp.
-  static void mask(Fragment<Stored>& tile, u32 allowed) {
-#pragma unroll
-    for (u32 i = 0; i < kTileOctets; ++i)
-      tile.packs[i] = masked({tile.packs[i], octet_bits(allowed, i)});
-  }
-
-  /// The first of the lane's 32 consecutive tokens of a tile.
-  static u32 word_start(u32 tile) { return tile * kTileTokens + warp::lane() * 32; }
-
-  /// The lane whose 32 consecutive tokens include this lane's octet i.
-  static u32 word_lane(u32 i) { return i * 8 + warp::lane() / 4; }
-
-  /// From the bits of a tile to those of the lane's octet i. For a whole warp.
-  static u32 octet_bits(u32 tile_bits, u32 i) {
-    if constexpr (!kPrepared) return ~0U;
-    return __shfl_sync(warp::kAll, tile_bits, word_lane(i)) >> warp::lane() % 4 * 8;
   }
 
   Reader<Vocabulary<kType, kValues>, kType> reader_;

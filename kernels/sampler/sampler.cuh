@@ -109,6 +109,11 @@ class Sampler {
  private:
   static constexpr u32 kUnknownToken = ~0U;
 
+  /// A call to the long ranking saves a fifth of the time to compile, and keeps a kernel with a
+  /// mask from spilling in its scan. Other kernels would spill what they hold across the call.
+  static constexpr bool kRanksOutOfLine =
+      Policy::kResidentBlocks > 1 && (Preparer::kActs || !Policy::kKeepsCut);
+
   u32 find_token(Row row, const Scan& scan, Wanted wanted) const {
     const Request& request = s_.request;
     if (scan.max == -infinity()) {
@@ -160,16 +165,16 @@ class Sampler {
       if (size <= kShortList) size = kAnyCount;
     }
     const ValueRange head{thresholds.gather, scan.max};
-    if constexpr (Preparer::kActs && Policy::kResidentBlocks > 1)
+    if constexpr (kRanksOutOfLine)
       return draw_from_long_out_of_line(s_, scratch_, row, head, thresholds.safe, size, draws);
     else
       return draw_from_long(row, head, thresholds.safe, size, draws);
   }
 
-  /// With a mask and half of the registers, the common paths would otherwise spill, and a reload
-  /// after a barrier of the cluster misses L1. The barriers show ptxas that warps are whole.
-  __noinline__ static u32 draw_from_long_out_of_line(RowStorage& s, ScratchStorage& scratch, Row row, ValueRange head,
-                                    float safe, u32 size, bool draws) {
+  /// The barriers show ptxas that warps enter and leave it whole.
+  __noinline__ static u32 draw_from_long_out_of_line(RowStorage& s, ScratchStorage& scratch,
+                                                     Row row, ValueRange head, float safe, u32 size,
+                                                     bool draws) {
     __syncthreads();
     const u32 token = Sampler(s, scratch).draw_from_long(row, head, safe, size, draws);
     __syncthreads();
@@ -208,9 +213,9 @@ class Sampler {
 
   /// One loop asks every question, so that the kernel holds one copy of the ranking's code.
   u32 draw_from_long(Row row, ValueRange head, float safe, u32 size, bool draws) const {
-    LongRanking ranking(
-        {s_.candidates, scratch_.list_histogram, scratch_.last_bin, head.high},
-        {scratch_.row_ranking, s_.candidates, s_.ties, row, head.high, safe}, head, size);
+    LongRanking ranking({s_.candidates, scratch_.list_histogram, scratch_.last_bin, head.high},
+                        {scratch_.row_ranking, s_.candidates, s_.ties, row, head.high, safe}, head,
+                        size);
     Cut cut = new_cut();
 #pragma unroll 1
     while (true) {

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "sampler/maxima.cuh"
+#include "sampler/scanned_tile.cuh"
 #include "sampler/tiles.cuh"
 
 namespace srt::sampler {
@@ -20,12 +21,13 @@ struct Scan {
 template <class Policy, class Before, class After>
 Scan scan_row(Row row, const Request& request, GroupMaxima& groups, ClassMaxima& classes,
               TileSummary* tiles, Before before, After after) {
-  const bool sums_tiles = Row::kWindowed ? warp::uniform(request.needs_row_mass) : request.needs_row_mass;
+  const bool sums_tiles =
+      Row::kWindowed ? warp::uniform(request.needs_row_mass) : request.needs_row_mass;
   const InverseTemperature inv_temp = request.top_p_inv_temp;
   Scan scan{0, {-infinity(), -infinity(), -infinity(), -infinity()}};
   u32 minimum = 0;
   row.for_each_slot([&](u32 slot, u32 tile) {
-    Row::LoadedTile loaded = row.load_tile(tile);
+    const Row::LoadedTile loaded = row.load_tile(tile);
     // This gains about 5%, except where two blocks of f32 tiles have enough bytes in flight anyway.
     if constexpr (kElementBytes == 2 || Policy::kResidentBlocks == 1) row.prefetch(next_tile(tile));
     before(slot, loaded.stored);
@@ -43,9 +45,9 @@ Scan scan_row(Row row, const Request& request, GroupMaxima& groups, ClassMaxima&
       if (sums_tiles) summary = summarize_from(Weigher{inv_temp, summary.max});
       if (warp::lane() == 0) tiles[slot] = summary;
     };
-    const EditBits edits = row.edits_of(tile);
-    if (Row::kWindowed && (sums_tiles || row.are_many(edits, loaded))) {
-      const Fragment<Row::Octet> values = row.tile_values(edits, loaded);
+    ScannedTile scanned(row, tile, loaded);
+    if (Row::kWindowed && (sums_tiles || scanned.has_many_edits())) {
+      const Fragment<Row::Octet> values = scanned.values();
 #pragma unroll
       for (u32 i = 0; i < kTileOctets; ++i) {
         maxima[i] = values.packs[i].max();
@@ -53,9 +55,9 @@ Scan scan_row(Row row, const Request& request, GroupMaxima& groups, ClassMaxima&
       }
       keep([&](Weigher weigher) { return summarize(values, weigher); });
     } else {
-      row.maxima(edits, loaded, maxima, minimum);
+      scanned.maxima(maxima, minimum);
       keep([&](Weigher weigher) {
-        return Row::kWindowed ? TileSummary{} : summarize(row, tile, loaded.stored, weigher);
+        return Row::kWindowed ? TileSummary{} : summarize(row, tile, scanned.stored(), weigher);
       });
     }
     after(slot, tile);

@@ -30,8 +30,8 @@ TileSummary summarize(const Fragment<Octet>& fragment, AnyWeigher weigher) {
   return {weigher.max, tile_sum(sums)};
 }
 
-/// `masked` is a tile with no edits, as Row::maxima left it. Where its values take more work, they do not fit in
-/// registers beside it, and each octet is read again, from L1.
+/// `masked` is a tile with no edits, as ScannedTile::maxima left it. Where its values take more
+/// work, they do not fit in registers beside it, and each octet is read again, from L1.
 inline TileSummary summarize(Row row, u32 tile, const Fragment<Row::Stored>& masked,
                              Weigher weigher) {
   if (!kProbs) return summarize(masked, weigher);

@@ -17,14 +17,16 @@ OnGpu load(const driver::Context& context, const Spec& spec, int arch, std::stri
   const std::string name = fmt::format("sampling_rt_{}", name_of(spec.op));
   // The table of edits takes what there is. Past this size it would leave too little of L1.
   constexpr u32 kMostWithEdits = 195 * 1024;
-  const u32 shared_bytes = spec.logit_bias || spec.penalties
-                       ? lesser(most_block_shared_bytes(context.device().arch), kMostWithEdits)
-                       : spec.shared_bytes(arch);
+  const u32 shared_bytes =
+      spec.logit_bias || spec.penalties
+          ? lesser(most_block_shared_bytes(context.device().arch), kMostWithEdits)
+          : spec.shared_bytes(arch);
   driver::Function function(cubin, name.c_str(), shared_bytes);
   const Capacity capacity{static_cast<u32>(context.multiprocessors()),
                           function.largest_cluster(kThreads, kMaxBlocksPerRow)};
   const bool captures_early_starts = driver::version() >= 12030;
-  return {context, std::move(function), capacity, arch >= 90 && captures_early_starts, shared_bytes};
+  return {context, std::move(function), capacity, arch >= 90 && captures_early_starts,
+          shared_bytes};
 }
 
 void check_route(const Kernel& kernel, Route route, CUstream stream) {

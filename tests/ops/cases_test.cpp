@@ -54,6 +54,27 @@ ON_EVERY_ROUTE(ties, "a cut through equal values follows the tie rule") {
   CHECK(kept(route, {-1, -0.0F, 0.0F, 0.0F}, {.top_k = 2}) == Set{1, 2});
 }
 
+// A kernel sorts up to 256 candidates, but answers only from the first 128.
+ON_EVERY_ROUTE(many_ties, "a small top-k keeps the right ones of a few hundred equal values") {
+  constexpr std::int32_t kApart = 72;
+  for (const std::int32_t count : {128, 129, 200, 256, 257}) {
+    std::vector<float> values(20011, -100);
+    for (std::int32_t i = 0; i < count; ++i) values[i * kApart] = i < 40 ? 1.01F : 1;
+    const Logits logits = row_of(values);
+    const SampleArgs args =
+        args_of({.top_k = 50, .draws = static_cast<std::int64_t>(route.trials(5000, 60))});
+    for (const bool all_ties : {false, true}) {
+      CAPTURE(count, all_ties);
+      const sampling_rt::Spec spec = spec_of(logits, "hf", all_ties);
+      const Drawn drawn = sample(route, logits, spec, args);
+      const std::int32_t kept_count = all_ties ? count : 50;
+      CHECK(*drawn.support().rbegin() < kept_count * kApart);
+      CHECK(*drawn.support().rbegin() > kept_count * kApart * 3 / 4);
+      CHECK(drawn == sample(kCpu, logits, spec, args));
+    }
+  }
+}
+
 ON_EVERY_ROUTE(special_values, "masked tokens and NaN are never drawn and +inf takes all") {
   for (const Ask ask : {Ask{}, Ask{.top_k = 3}, Ask{.top_p = 0.999F}, Ask{.temperature = 3e38F}}) {
     CHECK(kept(route, {kNan, 0, -kInf, 1}, ask) == Set{1, 3});

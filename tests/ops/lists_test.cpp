@@ -69,7 +69,8 @@ std::vector<float> edited(Route route, const RequestBatch& batch, SampleArgs arg
   return filter(route, batch.logits, spec, args).rows.values();
 }
 
-/// Plain rows with valid parameters, and `biased` biases on `spread` tokens.
+/// Plain rows with valid parameters, and `biased` biases on `spread` tokens. With a spread of 0
+/// no token has two.
 RequestBatch long_batch(Combination wanted, std::size_t biased, std::size_t spread) {
   RequestBatch batch(wanted, biased + spread);
   batch.logits = peaked_rows(wanted.rows, wanted.vocab, wanted.dtype, batch.random);
@@ -80,7 +81,8 @@ RequestBatch long_batch(Combination wanted, std::size_t biased, std::size_t spre
   requests.bias_values.clear();
   for (std::size_t i = 0; i < wanted.rows * biased; ++i) {
     const bool has_bias = i / biased % 2 == 0;
-    const std::size_t id = batch.random.below(spread) * (wanted.vocab / spread);
+    const std::size_t id = spread == 0 ? i * 7919 % wanted.vocab
+                                       : batch.random.below(spread) * (wanted.vocab / spread);
     requests.bias_ids.push_back(has_bias ? static_cast<int>(id) : -1);
     requests.bias_values.push_back(batch.random.bell() *
                                    batch.random.one_of({1e-3F, 1.0F, 100.0F}));
@@ -114,6 +116,12 @@ void check_every_form(const std::vector<Route>& routes, RequestBatch batch) {
   other.with_lengths(batch.spec, with_lengths);
   SampleArgs dense = with_lengths;
   other.dense(dense);
+  const std::vector<std::int64_t> ids(batch.requests.bias_ids.begin(),
+                                      batch.requests.bias_ids.end());
+  const std::vector<double> biases(batch.requests.bias_values.begin(),
+                                   batch.requests.bias_values.end());
+  with_lengths.bias_values = lists(biases.data(), with_lengths.bias_values.width);
+  dense.bias_ids = lists(ids.data(), dense.bias_ids.width);
   const Ids tokens = batch.served(kCpu, 0).drawn.tokens;
   for (const Route route : routes) {
     for (const SampleArgs* args : {&batch.args, &with_lengths, &dense}) {
@@ -160,7 +168,8 @@ void check_many_long_lists(const std::vector<Route>& routes) {
   check_long_lists(routes, {Dtype::bf16, 262208, kAll, kRaw, 20000, 8}, 20000, 262208);
   check_long_lists(routes, {Dtype::bf16, 1 << 20, kAll, SAMPLING_RT_LOGPROBS_PROCESSED, 70000, 4},
                    60000, 1 << 20);
-  for (const std::size_t spread : {1U, 40U, 3000U, 32000U})
+  check_long_lists(routes, {Dtype::bf16, 262208, kAll, kRaw, 40000, 8}, 60000, 0);
+  for (const std::size_t spread : {0U, 1U, 40U, 3000U, 32000U})
     check_long_lists(routes, {Dtype::bf16, 32000, kAll, kRaw, 500, 8, "vllm"}, 20000, spread);
 }
 
@@ -178,6 +187,15 @@ TEST_CASE("emulated: long lists edit every logit rightly, in each of their forms
   check_long_lists(routes, {Dtype::bf16, 70001, kAll, kRaw, 90000, 8}, 300, 100);
   check_long_lists(routes, {Dtype::bf16, 70001, kAll, kRaw, 500, 4}, 20000, 70001);
   check_long_lists(routes, {Dtype::bf16, 70001, kAll, kRaw, 500, 1}, 5000, 3);
+  check_long_lists(routes, {Dtype::bf16, 70001, kAll, kRaw, 20000, 2}, 40000, 0);
+}
+
+// Its shared memory does not hold three bitmaps of this vocabulary.
+TEST_CASE("emulated: a GPU with less shared memory edits every logit rightly", "[emulated]") {
+  ::setenv("EMULATED_GPUS", "89", 1);
+  const std::vector<Route> routes = emulated_routes({});
+  for (const std::size_t spread : {0U, 100U})
+    check_long_lists(routes, {Dtype::bf16, 151936, kAll, kRaw, 9000, 4}, 300, spread);
 }
 
 TEST_CASE("gpu: long lists, for memcheck", "[gpu][memcheck]") {
@@ -191,6 +209,7 @@ TEST_CASE("gpu: long lists, for memcheck", "[gpu][memcheck]") {
 TEST_CASE("gpu: divided lists, for the sanitizer", "[gpu][sanitize]") {
   const std::vector<Route> routes = gpu_routes();
   check_long_lists({routes[routes.size() / 3]}, {Dtype::bf16, 9001, kAll, kRaw, 8100, 1}, 300, 40);
+  check_long_lists({routes[routes.size() / 3]}, {Dtype::bf16, 9001, kAll, kRaw, 300, 1}, 300, 0);
 }
 
 ON_EVERY_ROUTE(other_forms, "every form of a request's lists gives one token") {

@@ -171,6 +171,13 @@ inline unsigned __ballot_sync(unsigned /*mask*/, bool vote, SRT_SITE) {
   return srt::emulator::reduce(vote, site, [](unsigned a, unsigned b) { return a << 1 | b; });
 }
 
+inline unsigned __match_any_sync(unsigned /*mask*/, unsigned value, SRT_SITE) {
+  const std::uint64_t* values = srt::emulator::meet_warp(value, site);
+  unsigned equal = 0;
+  for (unsigned i = 0; i < srt::emulator::kLanes; ++i) equal |= values[i] == value ? 1U << i : 0;
+  return equal;
+}
+
 inline bool __any_sync(unsigned mask, bool vote, SRT_SITE) {
   return __ballot_sync(mask, vote, site) != 0;
 }
