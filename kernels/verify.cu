@@ -44,8 +44,9 @@ extern "C" __global__ void __launch_bounds__(kThreads, Policy::kResidentBlocks)
   Storage& s = ptx::dynamic_shared<Storage>();
   wait_for_earlier_kernels();
   const u32 index = cluster::index();
-  const u32 request = params.is_parallel_launch ? index / params.parallel_nodes : index;
-  const u32 first_node = params.is_parallel_launch ? index % params.parallel_nodes : 0;
+  // A chain's last node has no draft to weigh, and is never slow, so the earlier ones start first.
+  const u32 first_node = params.is_parallel_launch ? index / params.batch : 0;
+  const u32 request = index - first_node * params.batch;
   if (params.is_parallel_launch || params.parallel_nodes == 0)
     Row(params.logits, params.target_offset(request, first_node)).prefetch_first_tiles();
   load(s, params, request, first_node);

@@ -58,10 +58,11 @@ inline void prefetch_element(IdList list, u32 place) {
     ptx::prefetch_to_l2(static_cast<const char*>(list.ids) + u64{place} * (list.wide ? 8 : 4));
 }
 
-/// Whether a list is divided among the blocks of a cluster, which then merge their tables. A bias
-/// is not, since a block must see whether it repeats a token. The length is tuned on an H200.
+/// Whether a list is divided among the blocks of a cluster, which then merge their tables. The
+/// length is tuned on an H200. A bias is never divided, since a block must see whether it repeats a
+/// token. Drafts go with the output, since they are counted in the same entries.
 inline bool is_divided(const Preparation& preparation, ListKind kind) {
-  const IdList& list = preparation.list(kind);
+  const IdList& list = preparation.list(kind == ListKind::drafts ? ListKind::output : kind);
   return cluster::size() > 1 && kind != ListKind::bias && list.size > 60 * Chunk::span(list.wide);
 }
 

@@ -142,9 +142,10 @@ class RepeatedBias {
   /// Adds each lane's first bias to the entry at its `place`, unless that is all ones.
   void add_of_warp(u32 place) const {
     float value = place != ~0U ? value_in(edit_words()[place]) : 0;
-    u32 rest = __match_any_sync(warp::kAll, place);
-#pragma unroll 1
-    for (rest = place != ~0U ? rest : 0; __any_sync(warp::kAll, rest); rest &= rest - 1) {
+    const u32 equals = __match_any_sync(warp::kAll, place);
+    u32 rest = place != ~0U ? equals : 0;
+#pragma unroll 4
+    for (u32 most = warp::max(u32(__popc(rest))); most != 0; --most, rest &= rest - 1) {
       const float bias = __shfl_sync(warp::kAll, biases_[0], __ffs(rest) - 1);
       if (rest != 0) value += bias;
     }

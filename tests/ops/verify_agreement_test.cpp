@@ -163,6 +163,33 @@ ON_EVERY_ROUTE(first_step, "a request with no output yet verifies as one with on
   CHECK((drafted.verified(route) == expected));
 }
 
+// The blocks of a cluster divide a long output among them, and add up their counts.
+ON_EVERY_ROUTE(counted_drafts, "an accepted draft counts once, after an output of any length") {
+  Speculation wanted = speculations()[0];
+  wanted.requests = 1;
+  const Drafted drafted(wanted, 0);
+  std::vector<float> values(wanted.nodes * wanted.vocab);
+  for (std::size_t node = 0; node < wanted.nodes; ++node) {
+    values[node * wanted.vocab + 7] = 5;
+    values[node * wanted.vocab + 8] = 3.5;
+  }
+  const Logits logits = Logits::of(values, drafted.logits.vocab, wanted.dtype);
+  const Ids drafts{7, 7, 7};
+  VerifyArgs args = drafted.args;
+  args.draft_tokens = sampling_rt::lists(drafts.data(), 3);
+  SampleArgs target = args_of({.temperature = 0});
+  target.frequency_penalty = 1;
+  const auto check = [&](const auto& output) {
+    CAPTURE(output.size());
+    target.output_tokens =
+        sampling_rt::lists(output.data(), static_cast<std::int32_t>(output.size()));
+    CHECK(verify(route, logits, drafted.spec, target, args).tokens == Ids{7, 7, 8, -1});
+  };
+  check(Ids(10, 100));
+  check(Ids(20000, 100));
+  check(std::vector<std::int64_t>(10000, 100));
+}
+
 TEST_CASE("gpu: a few speculations of each kind, for memcheck", "[gpu][memcheck]") {
   const std::vector<Route> routes = gpu_routes();
   std::vector<Speculation> some = speculations();
