@@ -129,7 +129,8 @@ typedef int32_t sampling_rt_ties;
 enum {
   SAMPLING_RT_TIES_FIRST = 0, /* A cut through equal values keeps the smaller indices. */
   SAMPLING_RT_TIES_ALL = 1,   /* It keeps them all. Not for TOPK. */
-  SAMPLING_RT_TIES_LAST = 2   /* Equal values rank by larger index. Only for TOPK. */
+  SAMPLING_RT_TIES_LAST = 2,  /* Equal values rank by larger index. Only for TOPK. */
+  SAMPLING_RT_TIES_TOP_K = 3  /* ALL at the top-k cut, and FIRST at top-p. Not for TOPK. */
 };
 
 /* The order of the indices that SAMPLING_RT_OP_TOPK writes. Only a deterministic spec may sort. */
@@ -393,7 +394,7 @@ typedef struct sampling_rt_sample_args {
   float* top_logprobs;
 
   int64_t token_row_stride; /* Of tokens, in elements: draws or more, or DENSE (default). */
-  /* 1 keeps exactly top_k tokens even with TIES_ALL, which then holds for top-p alone. */
+  /* 1 keeps exactly top_k tokens under any `ties`. TIES_ALL then holds for top-p alone. */
   int64_t exact_top_k;
 
   /* Versions 1 and 2 draw from one distribution, but give other tokens under top-p alone, where 2

@@ -120,10 +120,10 @@ struct Kept {
 class Cut {
  public:
   /// `request` and `filters` outlive this.
-  Cut(const Request& request, const Filters& filters, bool all_ties)
+  Cut(const Request& request, const Filters& filters, Ties ties)
       : request_(request),
         filters_(filters),
-        all_ties_(all_ties),
+        ties_(ties),
         top_p_is_pending_(filters.top_p_is_pending),
         limit_(filters.widest()) {}
 
@@ -137,8 +137,11 @@ class Cut {
   void answer(const Prefix& prefix) {
     const bool reached = prefix.end == End::reached;
     const bool exact = request_.exact_top_k;
-    if (all_ties_ && reached && (!exact || prefix.mass >= limit_.mass)) {
+    const bool by_mass = prefix.mass >= limit_.mass;
+    if (ties_ == Ties::all && reached && (!exact || by_mass)) {
       limit_ = {exact ? limit_.count : kAnyCount, kAnyMass, value_of(prefix.last)};
+    } else if (ties_ == Ties::top_k && reached && !exact && !by_mass && !filtered_) {
+      limit_ = {kAnyCount, limit_.mass, value_of(prefix.last)};
     } else if (top_p_is_pending_) {
       top_p_is_pending_ = false;
       limit_ = {filters_.limit.count, fraction_of(prefix.mass, request_.top_p),
@@ -162,7 +165,7 @@ class Cut {
  private:
   const Request& request_;
   const Filters& filters_;
-  bool all_ties_;
+  Ties ties_;
   bool top_p_is_pending_;
   bool filtered_ = false;
   bool settled_ = false;

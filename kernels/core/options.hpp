@@ -12,7 +12,7 @@ enum class Values { logits, probs };
 enum class Logprobs { none, raw, processed };
 
 /// What a cut through equal values keeps, or for `topk`, which of them ranks first.
-enum class Ties { first, all, last };
+enum class Ties { first, all, last, top_k };
 
 enum class Sort { none, ascending, value };
 

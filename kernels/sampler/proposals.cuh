@@ -155,7 +155,7 @@ class Proposals {
 #pragma unroll
     for (u32 i = 0; i + 1 < Octet::kTokens; ++i) equals += i < place && octet[i] == value ? 1 : 0;
     keys_[attempt] = key_of(value, start + place);
-    ahead_[attempt] = Config::kTies == Ties::first && cluster::rank() == 0
+    ahead_[attempt] = Config::kTies != Ties::all && cluster::rank() == 0
                           ? shares.fixed(equals * shares.weigher.ratio(value))
                           : 0;
   }
@@ -169,7 +169,7 @@ class Proposals {
 #pragma unroll
     for (u32 i = 0; i < kAtOnce; ++i) {
       ordinals[i] = ordinal_of(keys_[first + i]);
-      equals_end[i] = Config::kTies == Ties::first ? index_of(keys_[first + i]) & ~7U : 0;
+      equals_end[i] = Config::kTies != Ties::all ? index_of(keys_[first + i]) & ~7U : 0;
     }
     float sums[kAtOnce] = {};
     groups.list_hot(value_of_ordinal(ordinals[0]));

@@ -193,7 +193,7 @@ class Sampler {
     }
   }
 
-  Cut new_cut() const { return {s_.request, s_.filters, Config::kTies == Ties::all}; }
+  Cut new_cut() const { return {s_.request, s_.filters, Config::kTies}; }
 
   /// For one warp. kUnknownToken if the cut runs past the candidates.
   u32 draw_from_short(ShortRanking ranking, u32 size, bool draws) const {

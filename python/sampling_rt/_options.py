@@ -18,8 +18,9 @@ class RowOptions(TypedDict, total=False):
 
     Attributes:
         input: "probs" for weights, which need not sum to 1.
-        ties: Whether a cut through equal values keeps the first of them or all.
-        exact_top_k: With ties "all", top-k still keeps exactly k, and only top-p keeps its ties.
+        ties: Whether a cut through equal values keeps the first of them or all. "top_k" keeps all
+            at the top-k cut and the first at top-p, as transformers and vLLM do.
+        exact_top_k: Top-k keeps exactly k under any `ties`.
         bitmask: int32 words for each row, as XGrammar lays them out.
         bitmask_indices: Each row's mask, or -1 for none.
         logit_bias: Arrays (ids, values) of batch x n, a dict for all rows, or a dict for each.
@@ -42,7 +43,7 @@ class RowOptions(TypedDict, total=False):
     """
 
     input: Literal["logits", "probs"]
-    ties: Literal["first", "all"]
+    ties: Literal["first", "all", "top_k"]
     exact_top_k: bool
     bitmask: Array | None
     bitmask_indices: Array | None

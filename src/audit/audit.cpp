@@ -69,7 +69,7 @@ Report check_draws(const Spec& spec, const SampleParams& params, Tolerance toler
     const RowParameters asked = parameters_of(params, row, preparation);
     const std::vector<double> logits =
         logits_of(spec, params.logits, params.source(row).index * params.row_stride, preparation);
-    const Reference reference(logits, spec.chain, spec.ties == Ties::all, asked, tolerance);
+    const Reference reference(logits, spec.chain, spec.ties, asked, tolerance);
     std::vector<i64> tokens(params.draws);
     for (u32 draw = 0; draw < params.draws; ++draw) tokens[draw] = token_at(params, row, draw);
     auditor.add(reference, tokens);

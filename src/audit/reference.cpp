@@ -15,7 +15,7 @@ class SortedValues {
   }
 
   /// The number of tokens that the chain keeps.
-  [[nodiscard]] std::size_t kept(const Chain& chain, RowParameters asked, bool all_ties) const {
+  [[nodiscard]] std::size_t kept(const Chain& chain, RowParameters asked, Ties ties) const {
     std::size_t count = std::isinf(values_[0]) ? end_of_ties(1) : values_.size();
     std::size_t most = count;  // Ties do not extend the count beyond this.
     double temperature = 1;
@@ -23,7 +23,9 @@ class SortedValues {
       if (stage == Stage::temperature) {
         temperature = asked.temperature;
       } else if (stage == Stage::top_k && asked.top_k > 0) {
-        count = std::min(count, static_cast<std::size_t>(asked.top_k));
+        const std::size_t first_k = std::min(count, static_cast<std::size_t>(asked.top_k));
+        count = ties == Ties::top_k && !asked.exact_top_k ? std::min(count, end_of_ties(first_k))
+                                                          : first_k;
         if (asked.exact_top_k) most = count;
       } else if (stage == Stage::top_p && asked.top_p < 1) {
         const std::vector<double> running = running_weights(count, temperature);
@@ -35,7 +37,7 @@ class SortedValues {
         while (above < count && log_weight(above, temperature) >= std::log(asked.min_p)) ++above;
         count = above;
       }
-      if (all_ties) count = std::min(end_of_ties(count), most);
+      if (ties == Ties::all) count = std::min(end_of_ties(count), most);
     }
     return count;
   }
@@ -118,7 +120,7 @@ Reference Reference::uncut(std::span<const double> logits) {
   return whole;
 }
 
-Reference::Reference(std::span<const double> logits, const Chain& chain, bool all_ties,
+Reference::Reference(std::span<const double> logits, const Chain& chain, Ties ties,
                      RowParameters parameters, Tolerance tolerance)
     : Reference(logits) {
   slack_ = tolerance.probability;
@@ -131,12 +133,12 @@ Reference::Reference(std::span<const double> logits, const Chain& chain, bool al
   } else {
     const RowParameters loose = loosened(parameters, tolerance, +1);
     const RowParameters tight = loosened(parameters, tolerance, -1);
-    narrowest_ = sorted.kept(chain, tight, all_ties && !tolerance.any_tie_rule);
-    exact_ = sorted.kept(chain, parameters, all_ties);
+    narrowest_ = sorted.kept(chain, tight, tolerance.any_tie_rule ? Ties::first : ties);
+    exact_ = sorted.kept(chain, parameters, ties);
     RowParameters loosest = loose;
     loosest.exact_top_k = false;
-    order_.resize(sorted.kept(chain, loosest, true));
-    widest_ = tolerance.any_tie_rule ? order_.size() : sorted.kept(chain, loose, all_ties);
+    order_.resize(sorted.kept(chain, loosest, Ties::all));
+    widest_ = tolerance.any_tie_rule ? order_.size() : sorted.kept(chain, loose, ties);
     running_ = sorted.running_weights(widest_, parameters.temperature);
   }
   certain_ = tolerance.any_tie_rule ? sorted.start_of_ties(narrowest_) : narrowest_;

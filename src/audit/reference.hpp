@@ -7,6 +7,7 @@
 #include <utility>
 #include <vector>
 
+#include "core/options.hpp"
 #include "spec/chain.hpp"
 
 namespace srt::audit {
@@ -43,8 +44,8 @@ struct Interval {
 
 class Reference {
  public:
-  Reference(std::span<const double> logits, const Chain& chain, bool all_ties,
-            RowParameters parameters, Tolerance tolerance);
+  Reference(std::span<const double> logits, const Chain& chain, Ties ties, RowParameters parameters,
+            Tolerance tolerance);
 
   /// Every token that is not masked, at a temperature of 1, even those below one at +inf.
   static Reference uncut(std::span<const double> logits);

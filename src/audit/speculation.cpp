@@ -21,7 +21,7 @@ void add_request(Auditor& auditor, const Spec& spec, const VerifyParams& params,
     preparation.set_drafts(tree.path_to(node, path.data()));
     const Reference reference(
         logits_of(spec, params.logits, params.target_offset(request, node), preparation),
-        spec.chain, spec.ties == Ties::all, parameters_of(params, request, preparation),
+        spec.chain, spec.ties, parameters_of(params, request, preparation),
         foreign_tolerance(spec.vocab));
     const i64 token = token_of(depth);
     auditor.add(reference, {&token, 1}, depth);

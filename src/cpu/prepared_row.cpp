@@ -31,7 +31,7 @@ PreparedRow::PreparedRow(const Spec& spec, RowValues row, const Request& request
   }
   filters_ = filters_of(request_, spec.chain, row_.kind, max, kept_.mass);
   ranking_.emplace(values(), input, max, filters_.widest());
-  cut_.emplace(request_, filters_, spec.ties == Ties::all);
+  cut_.emplace(request_, filters_, spec.ties);
   while (!cut_->settled()) cut_->answer(ranking_->prefix(cut_->question(), cut_->inv_temp()));
   kept_ = cut_->kept();
 }

@@ -46,12 +46,13 @@ constexpr Choices<Dtype, 3> choices_of(Dtype /*any*/) {
             {Dtype::bf16, "bf16", SAMPLING_RT_BF16}}}};
 }
 
-constexpr Choices<Ties, 3> choices_of(Ties /*any*/) {
+constexpr Choices<Ties, 4> choices_of(Ties /*any*/) {
   return {"Ties",
           "TIES_",
           {{{Ties::first, "first", SAMPLING_RT_TIES_FIRST},
             {Ties::all, "all", SAMPLING_RT_TIES_ALL},
-            {Ties::last, "last", SAMPLING_RT_TIES_LAST}}}};
+            {Ties::last, "last", SAMPLING_RT_TIES_LAST},
+            {Ties::top_k, "top_k", SAMPLING_RT_TIES_TOP_K}}}};
 }
 
 constexpr Choices<Sort, 3> choices_of(Sort /*any*/) {

@@ -75,7 +75,7 @@ inline constexpr std::tuple kSpecFields{
           "A preset (default hf), or stages separated by commas",
           {.applies = when::samples, .always_written = when::always, .is_keyword = true}),
     field("ties", &Spec::ties, &sampling_rt_spec::ties,
-          "Which of equal values are kept; last is for topk, and all for the others",
+          "Which of equal values are kept; last is for topk, and all and top_k for the others",
           {.always_written = when::samples, .is_keyword = true}),
     field("input", &Spec::input, &sampling_rt_spec::input, "What the rows hold",
           {.applies = when::samples, .is_keyword = true}),

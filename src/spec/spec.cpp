@@ -11,7 +11,8 @@ namespace {
 constexpr u32 kLargeTopK = 1024;
 
 void settle_selector(Spec& spec) {
-  if (spec.ties == Ties::all) reject("ties", "all", "first or last for topk");
+  if (spec.ties == Ties::all || spec.ties == Ties::top_k)
+    reject("ties", name_of(spec.ties), "first or last for topk");
   if (!spec.deterministic && spec.sort != Sort::none) {
     reject("sort", name_of(spec.sort),
            "none unless deterministic is true, since sorting would hide a set that may change");
@@ -21,7 +22,7 @@ void settle_selector(Spec& spec) {
 }
 
 void settle_sampler(Spec& spec) {
-  if (spec.ties == Ties::last) reject("ties", "last", "first or all");
+  if (spec.ties == Ties::last) reject("ties", "last", "first, all or top_k");
   const bool edits = spec.logit_bias || spec.penalties;
   if (spec.input == Values::probs && edits)
     reject("input", "probs", "logits for logit_bias or penalties");
@@ -30,7 +31,8 @@ void settle_sampler(Spec& spec) {
     reject("vocab", spec.vocab, "at most 1048576 for logit_bias, penalties, logprobs or verify");
   }
   const bool has_top_k = spec.chain.has(Stage::top_k);
-  if (!has_top_k && !spec.chain.has(Stage::top_p)) spec.ties = Ties::first;
+  if (!has_top_k && (spec.ties == Ties::top_k || !spec.chain.has(Stage::top_p)))
+    spec.ties = Ties::first;
   spec.k = !has_top_k || spec.k == 0 || spec.k >= spec.vocab ? 0
            : spec.k <= kSmallTopK                            ? kSmallTopK
                                                              : kLargeTopK;

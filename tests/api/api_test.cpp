@@ -56,7 +56,7 @@ TEST_CASE("an invalid argument is refused by name before anything is written") {
       {"no older than its header", [](Call& c) { c.args.size += 8; }},
       {"dtype is 4", [](Call& c) { c.spec.dtype = SAMPLING_RT_F64; }},
       {"op is 0", [](Call& c) { c.spec.op = 0; }},
-      {"ties is last, but must be first or all", [](Call& c) { c.spec.ties = 2; }},
+      {"ties is last, but must be first, all or top_k", [](Call& c) { c.spec.ties = 2; }},
       {"deterministic is 2", [](Call& c) { c.spec.deterministic = 2; }},
   };
   for (const auto& [message, spoil] : faults) {

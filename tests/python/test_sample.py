@@ -47,6 +47,7 @@ def test_the_defaults_draw_from_the_softmax(backend):
         (np.log([0.4, 0.3, 0.2, 0.1]), {"min_p": 0.4, "deterministic": False}, {0, 1, 2}),
         ([5, 3, 3, 3], {"top_k": 2}, {0, 1}),
         ([5, 3, 3, 3], {"top_k": 2, "ties": "all"}, {0, 1, 2, 3}),
+        ([3, 3, 3, 3], {"top_k": 2, "top_p": 0.7, "ties": "top_k"}, {0, 1, 2}),
     ],
 )
 def test_options_decide_the_kept_set(backend, logits, options, kept):

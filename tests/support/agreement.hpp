@@ -16,6 +16,7 @@ struct Trial {
   std::int64_t draws = 1;
   bool in_runs = false;       ///< Rows with runs and a large k, in place of every kind of both.
   bool by_proposals = false;  ///< Version 2 of the draw, with top-p alone.
+  bool top_k_ties = false;    ///< That tie rule, in place of the variant's.
 };
 
 /// What `disagreements` should give.
@@ -41,6 +42,7 @@ inline std::vector<std::string> disagreements(const std::vector<Route>& routes,
     }
     if (trial.by_proposals) parameters.leave_top_p_alone(random);
     sampling_rt::Spec spec = spec_of(logits, kPresets[trial.variant % 5], trial.variant % 4 == 3);
+    if (trial.top_k_ties) spec.ties = SAMPLING_RT_TIES_TOP_K;
     spec.k = std::array{64, 1024, 0}[trial.variant / 3 % 3];
     SampleArgs args = parameters.args();
     args.draws = trial.draws;

@@ -154,7 +154,8 @@ class Parser {
           ->transform(number<decltype(input.off)>());
     });
     app.add_option("--chain", sample_.chain, "hf (default), vllm, joint, llamacpp, mlx, or stages");
-    app.add_option("--ties", sample_.ties, "Default first")->check(CLI::IsMember({"first", "all"}));
+    app.add_option("--ties", sample_.ties, "Default first")
+        ->check(CLI::IsMember({"first", "all", "top_k"}));
     app.add_option("--seed", sample_.seed, "Default 0")->transform(number<std::uint64_t>());
     app.add_option("--draws", sample_.draws, "For each row, at positions 0 to N-1")
         ->transform(number<std::int64_t>());
