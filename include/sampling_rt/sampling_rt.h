@@ -412,6 +412,12 @@ typedef struct sampling_rt_sample_args {
    * output_tokens: each token's count, from 0 to 2000000. Either may be up to 2% short. */
   sampling_rt_lists prompt_bitmask;
   sampling_rt_lists output_counts;
+
+  /* Row r takes its parameters, its seed, its lists and their lengths from slot slots[r], so those
+   * arrays have slot_count rows. Logits, positions, masks and outputs stay by row. A slot outside 0
+   * to slot_count - 1 is a bad parameter, and its row gets no bias or penalty. */
+  sampling_rt_array slots;
+  int64_t slot_count;
 } sampling_rt_sample_args;
 
 SAMPLING_RT_API void sampling_rt_sample_args_init(sampling_rt_sample_args* args, size_t size);
@@ -524,6 +530,7 @@ SAMPLING_RT_API void sampling_rt_verify_args_init(sampling_rt_verify_args* args,
  * - batch counts requests, and row_stride is from node to node;
  * - tokens is batch x nodes, and gets the accepted drafts, one more token, and then -1;
  * - there is a mask, or an element of bitmask_indices, for each node of each request;
+ * - there is a slot for each request, which its draft's temperature and filters also come from;
  * - draws, token_row_stride, row_indices and the logprobs stay at their defaults.
  * The token at depth d uses position + d. */
 SAMPLING_RT_API sampling_rt_result sampling_rt_verify(const sampling_rt_kernel* kernel,

@@ -67,6 +67,11 @@ struct Preparation {
     return {nullptr, 0, 0, nullptr, {}, nullptr, false, false, Penalties::none()};
   }
 
+  /// For a row whose slot is invalid.
+  [[nodiscard]] Preparation with_only_mask() const {
+    return {mask, mask_words, 0, nullptr, {}, nullptr, false, true, Penalties::none()};
+  }
+
   [[nodiscard]] const IdList& list(ListKind kind) const { return lists[static_cast<u32>(kind)]; }
   void set_drafts(IdList drafts) { lists[static_cast<u32>(ListKind::drafts)] = drafts; }
 
@@ -87,7 +92,7 @@ struct Preparation {
   }
 };
 
-/// `step` picks the mask. It differs from `row` where a request has several steps.
+/// `step` picks the mask, and `row` all the rest.
 inline Preparation preparation_of(const PreparationParams& params, u32 row, u32 step) {
   const auto raw_index = params.mask_index.fetch(step);
   PreparationParams own = params;

@@ -44,16 +44,16 @@ inline Request greedy_request(bool invalid) {
   return request;
 }
 
-inline Request request_of(const StageParams& params, u32 row, Chain chain, u32 vocab) {
+inline Request request_of(const StageParams& params, SourceRow slot, Chain chain, u32 vocab) {
   StageParams own = params;
-  read_row(row, own.temperature, own.top_k, own.top_p, own.min_p);
+  read_row(slot.index, own.temperature, own.top_k, own.top_p, own.min_p);
   const float temperature = own.temperature.scalar;
   const i64 top_k = own.top_k.scalar;
   const float top_p = own.top_p.scalar;
   const float min_p = own.min_p.scalar;
 
-  const bool valid =
-      kTemperatures.contains(temperature) && kTopPs.contains(top_p) && kFractions.contains(min_p);
+  const bool valid = !slot.invalid && kTemperatures.contains(temperature) &&
+                     kTopPs.contains(top_p) && kFractions.contains(min_p);
   if (!valid || temperature == 0) return greedy_request(!valid);
 
   Request request{};

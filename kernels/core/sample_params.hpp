@@ -16,10 +16,17 @@ struct StageParams {
   bool exact_top_k;  ///< Top-k splits equal values even if the spec keeps all ties.
 };
 
-/// The row of logits that a row of the batch reads. An invalid index reads the first.
+/// The row of logits, or the slot, that a row of the batch reads. An invalid index gives the first.
 struct SourceRow {
   u32 index;
   bool invalid;
+
+  /// `indices` pick among `count`. Without any, each row has its own.
+  static SourceRow of(const IntegerParameter& indices, u32 count, u32 row) {
+    if (indices.array == nullptr) return {row, false};
+    const auto index = static_cast<u64>(indices.at(row));
+    return {index < count ? static_cast<u32>(index) : 0, index >= count};
+  }
 };
 
 /// What defines each row's distribution.
@@ -32,12 +39,20 @@ struct DistributionParams : StageParams {
   u32 batch;
   u32 logits_rows;
   IntegerParameter row_index;
+  IntegerParameter slot_index;
+  u32 slots;  ///< How many rows the arrays have that are by slot. Without slots, the batch.
   PreparationParams preparation;
 
   [[nodiscard]] SourceRow source(u32 row) const {
-    if (row_index.array == nullptr) return {row, false};
-    const auto index = static_cast<u64>(row_index.at(row));
-    return {index < logits_rows ? static_cast<u32>(index) : 0, index >= logits_rows};
+    return SourceRow::of(row_index, logits_rows, row);
+  }
+  [[nodiscard]] SourceRow slot(u32 row) const { return SourceRow::of(slot_index, slots, row); }
+
+  /// `step` picks the mask. It differs from `row` where a request has several steps.
+  [[nodiscard]] Preparation preparation_at(u32 row, u32 step) const {
+    const SourceRow own = slot(row);
+    const Preparation found = preparation_of(preparation, own.index, step);
+    return own.invalid ? found.with_only_mask() : found;
   }
 
   void report(u32 row, u32 bits) const {
@@ -76,6 +91,7 @@ struct SampleParams : DistributionParams {
   [[nodiscard]] RandomSource random(u32 row, u32 ahead, Stream stream = Stream::draw) const {
     IntegerParameter own_seed = seed;
     IntegerParameter own_position = position;
+    if (slot_index.array != nullptr) own_seed = seed.of(seed.at(slot(row).index));
     read_row(row, own_seed, own_position);
     const auto given = static_cast<u64>(own_seed.scalar);
     return {one_seed ? mix_seed(given, row) : given, static_cast<u64>(own_position.scalar) + ahead,

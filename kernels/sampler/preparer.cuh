@@ -36,8 +36,9 @@ class Preparer {
   }
 
   /// Starts the first lines of each list on their way from memory, from the block's last warps.
-  static void prefetch_lists(const PreparationParams& params, u32 index) {
+  static void prefetch_lists(const DistributionParams& all, u32 index) {
     if constexpr (!kEdits) return;
+    const PreparationParams& params = all.preparation;
     const u32 which = kWarps - 1 - warp::index();
     const Table& table = which == 0   ? params.bias_ids
                          : which == 1 ? params.bias_values
@@ -45,7 +46,7 @@ class Preparer {
                                       : params.output;
     const u32 byte = warp::lane() * 128;
     if (which < 4 && byte / table.element_bytes() < table.width)
-      ptx::prefetch_to_l1(static_cast<const char*>(table.row(index)) + byte);
+      ptx::prefetch_to_l1(static_cast<const char*>(table.row(all.slot(index).index)) + byte);
   }
 
   /// For the whole block, after `clear` and a barrier.

@@ -30,9 +30,9 @@ class Sampler {
 
   /// Clears every phase, and reads the row's parameters into shared memory. One thread calls
   /// request(), and one of another warp preparation(), so that the two run side by side. It waits
-  /// for earlier kernels, as late as it can. `lists` and `index` serve only to prefetch.
+  /// for earlier kernels, as late as it can. `params` and `index` serve only to prefetch.
   template <class MakeRequest, class MakePreparation>
-  void begin(const PreparationParams& lists, u32 index, Row row, MakeRequest request,
+  void begin(const DistributionParams& params, u32 index, Row row, MakeRequest request,
              MakePreparation preparation) const {
     s_.classes.clear();
     s_.candidates.clear();
@@ -44,7 +44,7 @@ class Sampler {
     if (threadIdx.x == 0) s_.request = request();
     s_.preparer.start_row(row.address(), preparation);
     wait_for_earlier_kernels();
-    Preparer::prefetch_lists(lists, index);
+    Preparer::prefetch_lists(params, index);
     row.prefetch_first_tiles();
     Preparer::clear();
     __syncthreads();
@@ -61,12 +61,12 @@ class Sampler {
     const SourceRow source = params.source(index);
     const Row row(params.logits, source.index * params.row_stride);
     begin(
-        params.preparation, index, row,
+        params, index, row,
         [&] {
           return source.invalid ? greedy_request(true)
-                                : request_of(params, index, Config::kChain, kVocab);
+                                : request_of(params, params.slot(index), Config::kChain, kVocab);
         },
-        [&] { return preparation_of(params.preparation, index, index); });
+        [&] { return params.preparation_at(index, index); });
     return row;
   }
 

@@ -108,12 +108,12 @@ class NodeVerifier {
   Scan read(Row row, bool of_draft) const {
     const StageParams& stages = of_draft ? params_.draft_stages : params_;
     sampler_.begin(
-        params_.preparation, request_, row,
-        [&] { return request_of(stages, request_, Config::kChain, kVocab); },
+        params_, request_, row,
+        [&] { return request_of(stages, params_.slot(request_), Config::kChain, kVocab); },
         [&] {
           if (of_draft) return Preparation::none();
           Preparation preparation =
-              preparation_of(params_.preparation, request_, request_ * params_.nodes + node());
+              params_.preparation_at(request_, request_ * params_.nodes + node());
           if constexpr (Config::kPenalties) preparation.set_drafts(tree_.path_to(node(), s_.path));
           return preparation;
         });

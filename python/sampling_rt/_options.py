@@ -21,6 +21,8 @@ class RowOptions(TypedDict, total=False):
         ties: Whether a cut through equal values keeps the first of them or all. "top_k" keeps all
             at the top-k cut and the first at top-p, as transformers and vLLM do.
         exact_top_k: Top-k keeps exactly k under any `ties`.
+        slots: Each row's slot. Parameters, seeds, lists and their lengths then have a row for each
+            slot. Positions and masks stay by row.
         bitmask: int32 words for each row, as XGrammar lays them out.
         bitmask_indices: Each row's mask, or -1 for none.
         logit_bias: Arrays (ids, values) of batch x n, a dict for all rows, or a dict for each.
@@ -45,6 +47,7 @@ class RowOptions(TypedDict, total=False):
     input: Literal["logits", "probs"]
     ties: Literal["first", "all", "top_k"]
     exact_top_k: bool
+    slots: Array | None
     bitmask: Array | None
     bitmask_indices: Array | None
     logit_bias: Bias

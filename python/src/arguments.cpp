@@ -198,6 +198,10 @@ Rows Arguments::flat_rows(const char* name, Dtypes dtypes) {
           .leading = {leading.begin(), leading.end()}};
 }
 
+bool Arguments::has_array(const char* name) const {
+  return has(name) && !is_number(find(name), "Real");
+}
+
 sampling_rt_lists Arguments::lists(const char* name, Dtypes dtypes, std::int64_t count,
                                    Layout layout) {
   if (!has(name)) return {};
@@ -288,7 +292,7 @@ void Arguments::parameter(const char* name, std::int64_t rows, std::uint64_t& sc
   if (has(name) && is_number(find(name), "Real")) {
     scalar = bits_from(name, find(name));
   } else {
-    array = per_row(name, {SAMPLING_RT_I32, SAMPLING_RT_I64, kU64}, {&rows, 1});
+    array = per_row(name, kBitsDtypes, {&rows, 1});
   }
 }
 

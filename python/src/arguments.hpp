@@ -18,6 +18,7 @@ constexpr Dtypes kRealDtypes{SAMPLING_RT_F32, SAMPLING_RT_F64};
 constexpr Dtypes kParameterDtypes{SAMPLING_RT_F32, SAMPLING_RT_F64, SAMPLING_RT_F16,
                                   SAMPLING_RT_BF16};
 constexpr Dtypes kIntegerDtypes{SAMPLING_RT_I32, SAMPLING_RT_I64};
+constexpr Dtypes kBitsDtypes{SAMPLING_RT_I32, SAMPLING_RT_I64, kU64};
 constexpr Dtypes kWordDtypes{SAMPLING_RT_I32, kU32};
 
 /// How many axes an array of rows may have.
@@ -63,6 +64,7 @@ class Arguments {
   [[nodiscard]] std::int32_t device() const { return device_; }
 
   [[nodiscard]] bool has(const char* name) const { return find(name).is_valid(); }
+  [[nodiscard]] bool has_array(const char* name) const;  ///< Or anything else but a number.
   [[nodiscard]] std::optional<std::int64_t> integer(const char* name) const;
   [[nodiscard]] std::optional<float> real(const char* name) const;
   [[nodiscard]] std::optional<bool> flag(const char* name) const;

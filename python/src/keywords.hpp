@@ -94,23 +94,49 @@ inline Dtypes dtypes_of(ops::Elements elements) {
                                             : kIntegerDtypes;
 }
 
-/// Reads a table's inputs for a batch of the shape `rows`. A list turns its feature on in `spec`.
+/// The most rows that an array has among a table's inputs that go by slot, or 0 if none is an
+/// array.
+template <class Inputs>
+std::int64_t slots_in(Arguments& given, const Inputs& inputs) {
+  std::int64_t most = 0;
+  const auto count_elements = [&](const char* name, Dtypes dtypes) {
+    if (given.has_array(name)) most = std::max(most, given.array(name, dtypes).size());
+  };
+  for_each_row(inputs, [&]<class Input>(const Input& input) {
+    if constexpr (ops::IsList<Input>) {
+      if (!given.has(input.keyword())) return;
+      most = std::max(most, given.rows(input.keyword(), dtypes_of(input.rules.elements)).count);
+      if (input.lengths.name != nullptr) count_elements(input.lengths.keyword, kIntegerDtypes);
+    } else if (!input.rules.by_row) {
+      using Scalar = decltype(input.off);
+      count_elements(input.name, std::is_floating_point_v<Scalar> ? kParameterDtypes
+                                 : std::is_signed_v<Scalar>       ? kIntegerDtypes
+                                                                  : kBitsDtypes);
+    }
+  });
+  return most;
+}
+
+/// Reads a table's inputs for a batch of the shape `rows`, or for `slots` unless that is 0. A list
+/// turns its feature on in `spec`.
 template <class Inputs, class Args>
-void read_inputs(Arguments& given, const Inputs& inputs, const Extents& rows, Args& args,
-                 sampling_rt_spec& spec) {
+void read_inputs(Arguments& given, const Inputs& inputs, const Extents& rows, std::int64_t slots,
+                 Args& args, sampling_rt_spec& spec) {
   const std::int64_t batch = rows.empty() ? 1 : rows[0];
+  const std::int64_t count = slots != 0 ? slots : batch;
   for_each_row(inputs, [&]<class Input>(const Input& input) {
     if constexpr (ops::IsList<Input>) {
       if (!given.has(input.keyword())) return;
       args.*input.lists =
-          given.lists(input.keyword(), dtypes_of(input.rules.elements), batch,
+          given.lists(input.keyword(), dtypes_of(input.rules.elements), count,
                       input.rules.needs_two_axes && !rows.empty() ? kMany : kOneOrMany);
       if (const auto& lengths = input.lengths; lengths.name != nullptr)
-        args.*lengths.array = given.per_row(lengths.keyword, kIntegerDtypes, {&batch, 1});
+        args.*lengths.array = given.per_row(lengths.keyword, kIntegerDtypes, {&count, 1});
       if (input.rules.feature != nullptr) spec.*feature_field(input.rules.feature).given = 1;
     } else {
       if (!given.has(input.name)) return;
-      given.parameter(input.name, batch, args.*input.scalar, args.*input.array);
+      given.parameter(input.name, input.rules.by_row ? batch : count, args.*input.scalar,
+                      args.*input.array);
       if (args.*input.scalar == input.off && (args.*input.array).data == nullptr) return;
       // The library knows the vocab, and so whether such a number is on.
       if (input.rules.counts_tokens && (args.*input.array).data == nullptr) return;

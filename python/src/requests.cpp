@@ -20,7 +20,7 @@ Keywords Request::keywords(Op op) {
   if (op != Op::filter) keywords.add(ops::kDrawInputs).add(takes::kInteger, {"draw_version"});
   return keywords.add(ops::kStageInputs)
       .add(ops::kPreparationInputs)
-      .add(takes::kArray, {"bitmask", "bitmask_indices"})
+      .add(takes::kArray, {"slots", "bitmask", "bitmask_indices"})
       .add(takes::kOutput, {"out", "status", "valid"})
       .add(takes::kInteger, {"vocab", "max_top_k", "blocks_per_row"})
       .add(takes::kFlag, {"ordinary_launch", "exact_top_k"});
@@ -29,15 +29,16 @@ Keywords Request::keywords(Op op) {
 Request::Request(Arguments& given, Op op) {
   read_spec_keywords(given, op, spec);
   read_rows(given);
+  if (given.has("slots")) read_slots(given);
   args.blocks_per_row = given.integer("blocks_per_row").value_or(0);
   args.ordinary_launch = given.flag("ordinary_launch").value_or(false) ? 1 : 0;
   args.exact_top_k = given.flag("exact_top_k").value_or(false) ? 1 : 0;
-  read_inputs(given, ops::kStageInputs, rows, args, spec);
+  read_inputs(given, ops::kStageInputs, rows, args.slot_count, args, spec);
   if (op != Op::filter) read_draw(given);
   args.status = given.status(rows);
   args.valid = static_cast<std::uint8_t*>(given.dense("valid", {kBool}, rows).data);
   read_mask(given);
-  read_inputs(given, ops::kPreparationInputs, rows, args, spec);
+  read_inputs(given, ops::kPreparationInputs, rows, args.slot_count, args, spec);
 
   const std::optional<std::int64_t> pinned = given.integer("max_top_k");
   if (pinned && *pinned < 0) reject("max_top_k", *pinned, "0 or more");
@@ -70,8 +71,16 @@ void Request::read_rows(Arguments& given) {
   args.batch = rows.empty() ? 1 : rows[0];
 }
 
+void Request::read_slots(Arguments& given) {
+  args.slots = given.per_row("slots", kIntegerDtypes, {&args.batch, 1});
+  args.slot_count =
+      std::max(slots_in(given, ops::kSampleArgsInputs), slots_in(given, ops::kDraftInputs));
+  if (args.slot_count == 0)
+    reject("slots", "set", "None unless a parameter or a list is an array of slots");
+}
+
 void Request::read_draw(Arguments& given) {
-  read_inputs(given, ops::kDrawInputs, rows, args, spec);
+  read_inputs(given, ops::kDrawInputs, rows, args.slot_count, args, spec);
   const std::optional<std::int64_t> version = given.integer("draw_version");
   if (version == 0) reject("draw_version", 0, "1, 2 or None");
   args.draw_version = version.value_or(0);
@@ -157,7 +166,7 @@ Keywords VerifyRequest::keywords() {
 VerifyRequest::VerifyRequest(Arguments& given, bool writable) : Request(given, Op::verify) {
   drafts.nodes = logits.count;
   drafts.request_stride = logits.outer_stride;
-  read_inputs(given, ops::kTreeInputs, rows, drafts, spec);
+  read_inputs(given, ops::kTreeInputs, rows, 0, drafts, spec);
   use_tokens(given.dense(writable ? "out" : "tokens", kIntegerDtypes, logits.leading, writable));
   if (!writable) return;
 
@@ -173,7 +182,7 @@ VerifyRequest::VerifyRequest(Arguments& given, bool writable) : Request(given, O
 }
 
 void VerifyRequest::read_draft_values(Arguments& given) {
-  read_inputs(given, ops::kDraftInputs, rows, drafts, spec);
+  read_inputs(given, ops::kDraftInputs, rows, args.slot_count, drafts, spec);
   drafts.draft_normalized = given.flag("draft_normalized").value_or(false) ? 1 : 0;
   const bool from_logits = given.has("draft_logits");
   const char* name = from_logits ? "draft_logits" : "draft_probs";

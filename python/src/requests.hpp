@@ -22,6 +22,7 @@ struct Request {
 
  private:
   void read_rows(Arguments& given);
+  void read_slots(Arguments& given);
   void read_draw(Arguments& given);
   void read_mask(Arguments& given);
 };

@@ -64,7 +64,7 @@ Report check_draws(const Spec& spec, const SampleParams& params, Tolerance toler
   Auditor auditor(spec.vocab);
   bool logprobs = true;
   for (u32 row = 0; row < params.batch; ++row) {
-    Preparation preparation = preparation_of(params.preparation, row, row);
+    Preparation preparation = params.preparation_at(row, row);
     preparation.invalid |= params.source(row).invalid;
     const RowParameters asked = parameters_of(params, row, preparation);
     const std::vector<double> logits =

@@ -65,9 +65,11 @@ std::vector<double> logits_of(const Spec& spec, const void* rows, u64 offset,
   return logits;
 }
 
-RowParameters parameters_of(const StageParams& stages, u32 row, const Preparation& preparation) {
-  return {preparation.invalid ? NAN : stages.temperature.at(row), stages.top_k.at(row),
-          stages.top_p.at(row), stages.min_p.at(row), stages.exact_top_k};
+RowParameters parameters_of(const DistributionParams& params, u32 row,
+                            const Preparation& preparation) {
+  const u32 slot = params.slot(row).index;
+  return {preparation.invalid ? NAN : params.temperature.at(slot), params.top_k.at(slot),
+          params.top_p.at(slot), params.min_p.at(slot), params.exact_top_k};
 }
 
 i64 id_at(const void* ids, bool wide, u64 at) {

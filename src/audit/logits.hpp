@@ -15,7 +15,8 @@ std::vector<double> logits_of(const Spec& spec, const void* rows, u64 offset,
                               const Preparation& preparation);
 
 /// They are invalid if the preparation is.
-RowParameters parameters_of(const StageParams& stages, u32 row, const Preparation& preparation);
+RowParameters parameters_of(const DistributionParams& params, u32 row,
+                            const Preparation& preparation);
 
 i64 id_at(const void* ids, bool wide, u64 at);
 

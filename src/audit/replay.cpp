@@ -37,8 +37,9 @@ void for_each_input(SampleParams& params, Visit visit) {
   for_each_row(ops::kDrawInputs, in(params));
 }
 
+/// An audit has one seed.
 i64 seed_of_row(const SampleParams& params, u32 row) {
-  return static_cast<i64>(mix_seed(static_cast<u64>(params.seed.at(row)), row));
+  return static_cast<i64>(mix_seed(static_cast<u64>(params.seed.at(0)), row));
 }
 
 }  // namespace
@@ -51,9 +52,9 @@ bool arrays_agree(const ops::Kernel& kernel, const ops::Sample& drawn) {
   ops::Sample call = drawn;
   SampleParams& params = call.params;
   std::list<std::any> arrays;
-  const auto as_array = [&](auto& parameter, auto value_at) {
+  const auto as_array = [&](auto& parameter, u32 rows, auto value_at) {
     auto& values = arrays.emplace_back().emplace<std::vector<decltype(parameter.scalar)>>();
-    for (u32 row = 0; row < params.batch; ++row) values.push_back(value_at(row));
+    for (u32 row = 0; row < rows; ++row) values.push_back(value_at(row));
     parameter = {values.data(), parameter.scalar,
                  sizeof values[0] == 8 ? Element::bits64 : Element::bits32, true};
   };
@@ -61,11 +62,16 @@ bool arrays_agree(const ops::Kernel& kernel, const ops::Sample& drawn) {
     if constexpr (!ops::IsList<Input>) {
       auto& member = part.*input.member;
       if (ops::allows(kernel.spec, input.rules))
-        as_array(member, [&](u32 row) { return member.at(row); });
+        as_array(member, input.rules.by_row ? params.batch : params.slots,
+                 [&](u32 row) { return member.at(row); });
     }
   });
-  as_array(params.seed, [&](u32 row) { return seed_of_row(drawn.params, row); });
-  params.one_seed = false;
+  if (params.slot_index.array != nullptr) {
+    params.seed = drawn.params.seed;  // Rows that share a slot would share its seed.
+  } else {
+    as_array(params.seed, params.batch, [&](u32 row) { return seed_of_row(drawn.params, row); });
+    params.one_seed = false;
+  }
   return repeats(kernel, call, drawn.params, 0);
 }
 
@@ -74,14 +80,15 @@ bool scalars_agree(const ops::Kernel& kernel, const ops::Sample& drawn) {
   constexpr u32 kMostDraws = 256;
   const SampleParams& all = drawn.params;
   for (u32 row = 0; row < all.batch; row += divide_up(all.batch, kMostRows)) {
-    const Preparation own = preparation_of(all.preparation, row, row);
+    const Preparation own = all.preparation_at(row, row);
     if (all.source(row).invalid || !parameters_of(all, row, own).valid()) continue;
     ops::Sample call = drawn;
     SampleParams& one = call.params;
     one.logits = static_cast<const char*>(all.logits) +
                  all.source(row).index * all.row_stride * size_of(kernel.spec.dtype);
-    one.batch = one.logits_rows = 1;
-    one.row_index = {};
+    one.batch = one.logits_rows = one.slots = 1;
+    one.row_index = one.slot_index = {};
+    const u32 slot = all.slot(row).index;
     PreparationParams& preparation = one.preparation;
     preparation.mask =
         own.mask == nullptr ? Table{} : Table{own.mask, 0, preparation.mask.width, false};
@@ -91,13 +98,14 @@ bool scalars_agree(const ops::Kernel& kernel, const ops::Sample& drawn) {
     for_each_input(one, [&]<class Input>(const Input& input, auto& part) {
       auto& member = part.*input.member;
       if constexpr (ops::IsList<Input>) {
-        member.data = member.row(row);
+        member.data = member.row(slot);
         if (input.lengths.name == nullptr) return;
         IntegerParameter& length = part.*input.lengths.member;
         if (length.per_row)
-          length.array = static_cast<const char*>(length.array) + u64{row} * length.element_bytes();
+          length.array =
+              static_cast<const char*>(length.array) + u64{slot} * length.element_bytes();
       } else {
-        member = member.of(member.at(row));
+        member = member.of(member.at(input.rules.by_row ? row : slot));
       }
     });
     one.seed.scalar = seed_of_row(all, row);

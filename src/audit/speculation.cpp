@@ -16,8 +16,7 @@ void add_request(Auditor& auditor, const Spec& spec, const VerifyParams& params,
   std::array<i32, kMostNodes> path{};
   u32 depth = 0;
   for (u32 node = 0;;) {
-    Preparation preparation =
-        preparation_of(params.preparation, request, request * params.nodes + node);
+    Preparation preparation = params.preparation_at(request, request * params.nodes + node);
     preparation.set_drafts(tree.path_to(node, path.data()));
     const Reference reference(
         logits_of(spec, params.logits, params.target_offset(request, node), preparation),

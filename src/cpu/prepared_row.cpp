@@ -8,7 +8,7 @@ namespace srt::cpu {
 namespace {
 
 Preparation batch_preparation(const DistributionParams& params, u32 row) {
-  Preparation preparation = preparation_of(params.preparation, row, row);
+  Preparation preparation = params.preparation_at(row, row);
   preparation.invalid |= params.source(row).invalid;
   return preparation;
 }
@@ -39,8 +39,9 @@ PreparedRow::PreparedRow(const Spec& spec, RowValues row, const Request& request
 PreparedRow::PreparedRow(const Spec& spec, const DistributionParams& params, u32 row, u64 offset,
                          const Preparation& preparation)
     : PreparedRow(spec, {spec.dtype, spec.input, params.logits, offset, spec.vocab, preparation},
-                  preparation.invalid ? greedy_request(true)
-                                      : request_of(params, row, spec.chain, spec.vocab)) {}
+                  preparation.invalid
+                      ? greedy_request(true)
+                      : request_of(params, params.slot(row), spec.chain, spec.vocab)) {}
 
 PreparedRow::PreparedRow(const Spec& spec, const DistributionParams& params, u32 row)
     : PreparedRow(spec, params, row, params.source(row).index * params.row_stride,

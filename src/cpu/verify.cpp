@@ -25,8 +25,9 @@ Draft draft_of(const Spec& spec, const VerifyParams& params, u32 request, u32 no
   RowValues row(spec.dtype_of_draft(), spec.draft, params.draft_values,
                 params.draft_offset(request, node), spec.vocab);
   if (row.kind == Values::logits) {
-    const PreparedRow cut(spec, std::move(row),
-                          request_of(params.draft_stages, request, spec.chain, spec.vocab));
+    const PreparedRow cut(
+        spec, std::move(row),
+        request_of(params.draft_stages, params.slot(request), spec.chain, spec.vocab));
     return {cut.values(), cut.distribution(), cut.status() & ~kStatusEmpty};
   }
   if (params.draft_normalized)
@@ -58,8 +59,7 @@ Verdict verdict_on(const Spec& spec, const VerifyParams& params, u32 request, co
                    u32 node) {
   if (!tree.reaches(node)) return {};
   std::array<i32, kMostNodes> path{};
-  Preparation preparation =
-      preparation_of(params.preparation, request, request * params.nodes + node);
+  Preparation preparation = params.preparation_at(request, request * params.nodes + node);
   preparation.set_drafts(tree.path_to(node, path.data()));
   PreparedRow target(spec, params, request, params.target_offset(request, node), preparation);
   const u32 status = target.status() | tree.status(node);

@@ -52,6 +52,13 @@ void convert_mask(const Spec& spec, const SampleArgs& args, u32 rows, Preparatio
   params.mask_index = parameter_of<IntegerParameter>("bitmask_indices", 0, args.bitmask_indices);
 }
 
+void convert_slots(const SampleArgs& args, DistributionParams& params) {
+  const bool given = args.slots.data != nullptr;
+  refuse_unread("slot_count", args.slot_count != 0 && !given && args.batch > 0, "without slots");
+  params.slot_index = parameter_of<IntegerParameter>("slots", 0, args.slots);
+  params.slots = given ? count_of("slot_count", args.slot_count, kLargestInt32) : params.batch;
+}
+
 }  // namespace
 
 void convert_distribution(const Spec& spec, const SampleArgs& args, DistributionParams& params,
@@ -70,11 +77,12 @@ void convert_distribution(const Spec& spec, const SampleArgs& args, Distribution
       indexed ? count_of("logits_rows", args.logits_rows, kLargestInt32) : params.batch;
   params.row_stride =
       stride_of("row_stride", args.row_stride, params.logits_rows * steps, "the vocab", spec.vocab);
-  convert_inputs(kStageInputs, args, params.batch, params);
+  convert_slots(args, params);
+  convert_inputs(kStageInputs, args, params.slots, params);
 
   PreparationParams& preparation = params.preparation;
   convert_mask(spec, args, params.batch * steps, preparation);
-  convert_inputs(kPreparationInputs, args, params.batch, preparation);
+  convert_inputs(kPreparationInputs, args, params.slots, preparation);
   convert_dense_history(spec, args, preparation);
   if (preparation.bias_values.width != preparation.bias_ids.width) {
     reject("bias_values.width", preparation.bias_values.width,
@@ -99,7 +107,7 @@ void convert_draw(const Spec& spec, const SampleArgs& args, SampleParams& params
                                          "the draws", params.draws);
   params.one_seed = args.seeds.data == nullptr || args.seeds.single == SAMPLING_RT_SINGLE;
   params.wide_tokens = is_wide("token_dtype", args.token_dtype);
-  convert_inputs(kDrawInputs, args, params.batch, params);
+  convert_inputs(kDrawInputs, args, params.slots, params);
   params.logprobs = {args.logprob, args.rank, args.top_ids, args.top_logprobs,
                      static_cast<u32>(args.top_count)};
 }
@@ -108,8 +116,9 @@ void check_distribution(const Spec& spec, DistributionParams& params, Extent log
                         u32 steps) {
   const u32 batch = params.batch;
   arrays.add("logits", params.logits, logits, batch == 0 ? Need::optional : Need::required);
-  check_inputs(kStageInputs, spec, batch, params, arrays);
+  check_inputs(kStageInputs, spec, params.slots, batch, params, arrays);
   arrays.add("row_indices", params.row_index, batch);
+  arrays.add("slots", params.slot_index, batch);
   arrays.add("status", params.status, {sizeof(u32), batch});
   arrays.add("valid", params.valid, {1, batch});
 
@@ -117,7 +126,7 @@ void check_distribution(const Spec& spec, DistributionParams& params, Extent log
   if (preparation.mask.width != 0) require_feature(spec, "bitmask", &Spec::bitmask);
   arrays.add("bitmask", preparation.mask, preparation.mask_rows);
   arrays.add("bitmask_indices", preparation.mask_index, batch * steps);
-  check_inputs(kPreparationInputs, spec, batch, preparation, arrays);
+  check_inputs(kPreparationInputs, spec, params.slots, batch, preparation, arrays);
 }
 
 void check_draw(const Spec& spec, SampleParams& params, u32 row_tokens, Arrays& arrays) {
@@ -126,7 +135,7 @@ void check_draw(const Spec& spec, SampleParams& params, u32 row_tokens, Arrays& 
     fail(Fault::invalid_argument, "an output for logprobs is set, but the spec's logprobs is none");
   if (outputs.top_count == 0 && (outputs.top_ids != nullptr || outputs.top_logprobs != nullptr))
     reject("top_count", 0, "from 1 to 32 when top_ids or top_logprobs is set");
-  check_inputs(kDrawInputs, spec, params.batch, params, arrays);
+  check_inputs(kDrawInputs, spec, params.slots, params.batch, params, arrays);
   arrays.add("tokens", params.tokens,
              {params.id_bytes(), row_tokens, params.batch, params.token_stride}, Need::required);
 }

@@ -21,6 +21,8 @@ struct ParameterRules {
   /// In Python, where the spec is implied, it must be off without one of these keywords.
   std::array<const char*, 4> needs = {};
 
+  bool by_row = false;  ///< It stays by row when the call has slots.
+
   const char* help = nullptr;  ///< For the CLI's flag, which each stage has.
 };
 
@@ -140,7 +142,7 @@ inline constexpr std::tuple kPreparationInputs{
 inline constexpr std::tuple kDrawInputs{
     parameter("seed", &SampleArgs::seed, "seeds", &SampleArgs::seeds, &SampleParams::seed, 0),
     parameter("position", &SampleArgs::position, "positions", &SampleArgs::positions,
-              &SampleParams::position, 0),
+              &SampleParams::position, 0, {.by_row = true}),
 };
 
 inline constexpr std::tuple kTreeInputs{

@@ -33,9 +33,10 @@ bool is_on(const Input& input, const Params& params, u32 vocab) {
   return given.scalar != static_cast<Scalar>(input.off);
 }
 
-/// Refuses invalid scalars and what the spec lacks, and adds the arrays to `arrays`.
+/// Refuses invalid scalars and what the spec lacks, and adds the arrays to `arrays`. They have
+/// `rows` rows, but for a parameter that stays by row, which has `batch`.
 template <class Inputs, class Params>
-void check_inputs(const Inputs& inputs, const Spec& spec, u32 rows, Params& params,
+void check_inputs(const Inputs& inputs, const Spec& spec, u32 rows, u32 batch, Params& params,
                   Arrays& arrays) {
   for_each_row(inputs, [&]<class Input>(const Input& input) {
     auto& member = params.*input.member;
@@ -46,13 +47,14 @@ void check_inputs(const Inputs& inputs, const Spec& spec, u32 rows, Params& para
         require_feature(spec, lengths.name, input.rules.feature);
         arrays.add(lengths.name, params.*lengths.member, rows);
       }
+      arrays.add(input.name, member, rows);
     } else {
       if constexpr (std::is_floating_point_v<decltype(member.scalar)>)
         require_within(input.name, member.scalar, input.rules.range);
       if (!allows(spec, input.rules) && is_on(input, params, spec.vocab))
         refuse_parameter(spec, input.name, input.rules);
+      arrays.add(input.name, member, input.rules.by_row ? batch : rows);
     }
-    arrays.add(input.name, member, rows);
   });
 }
 

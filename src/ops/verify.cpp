@@ -89,7 +89,7 @@ Verify::Verify(const Spec& spec, const sampling_rt_sample_args& target,
   params.draft_request_stride =
       request_stride_of("draft_request_stride", args.draft_request_stride, params.batch,
                         (params.nodes - 1) * params.draft_row_stride, spec.vocab);
-  convert_inputs(kDraftInputs, args, params.batch, params.draft_stages);
+  convert_inputs(kDraftInputs, args, params.slots, params.draft_stages);
   params.draft_stages.exact_top_k = params.exact_top_k;
   params.threshold_single = args.threshold_single;
   params.threshold_acc = args.threshold_acc;
@@ -104,13 +104,13 @@ Arrays Verify::target_and_tree(const Spec& spec) {
   Arrays arrays;
   check_distribution(spec, params, logits, arrays, params.nodes);
   check_draw(spec, params, params.nodes, arrays);
-  check_inputs(kTreeInputs, spec, params.batch, params, arrays);
+  check_inputs(kTreeInputs, spec, params.batch, params.batch, params, arrays);
   return arrays;
 }
 
 Arrays Verify::arrays(const Spec& spec) {
   Arrays arrays = target_and_tree(spec);
-  check_inputs(kDraftInputs, spec, params.batch, params.draft_stages, arrays);
+  check_inputs(kDraftInputs, spec, params.slots, params.batch, params.draft_stages, arrays);
   check_draft_values(spec, params);
   for (const auto& [field, threshold] : {std::pair{"threshold_single", params.threshold_single},
                                          {"threshold_acc", params.threshold_acc}}) {

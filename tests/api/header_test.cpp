@@ -83,7 +83,7 @@ void check_against(const std::string& name, const Inputs& inputs,
 
 TEST_CASE("each parameter and list of the C header has its row, under its own name") {
   check_against<sampling_rt_sample_args>("sampling_rt_sample_args", ops::kSampleArgsInputs,
-                                         {"row_indices", "bitmask", "bitmask_indices"});
+                                         {"row_indices", "slots", "bitmask", "bitmask_indices"});
   check_against<sampling_rt_verify_args>("sampling_rt_verify_args", ops::kVerifyArgsInputs, {});
 }
 

@@ -143,6 +143,41 @@ def test_rows_and_masks_are_picked_by_index():
     assert valid.tolist() == [True, True, True, False, False]
 
 
+def test_state_in_slots_gives_what_gathered_state_gives():
+    random = np.random.default_rng(0)
+    logits = rows(5)
+    state = {
+        "temperature": random.uniform(0.5, 2, 8).astype(np.float32),
+        "top_k": random.integers(0, 40, 8),
+        "seed": random.integers(0, 2**40, 8),
+        "output_tokens": logits.argsort(1)[random.integers(0, 5, 8), -30:].copy(),
+        "output_lengths": random.integers(0, 31, 8),
+        "presence_penalty": random.uniform(0, 9, 8),
+    }
+    slots = np.array([7, 2, 2, 0, 5])
+    by_row = {"position": np.arange(5), "draws": 20}
+    gathered = {name: array[slots] for name, array in state.items()}
+    np.testing.assert_array_equal(
+        sample(logits, slots=slots, **state, **by_row), sample(logits, **gathered, **by_row)
+    )
+    valid = np.zeros(5, bool)
+    sample(logits, slots=slots + 1, valid=valid, **state)
+    assert valid.tolist() == [False, True, True, True, True]
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"temperature": np.ones(8), "top_p": np.ones(5)}, r"top_p is .*5.*must be .*8"),
+        ({"temperature": np.ones(8), "position": np.arange(8)}, r"position is .*8.*must be .*5"),
+        ({"temperature": 0.5}, "slots is set, but must be None unless"),
+    ],
+)
+def test_slots_refuse_arrays_that_do_not_fit(options, message):
+    with pytest.raises(ValueError, match=message):
+        sample(rows(5), slots=np.arange(5), **options)
+
+
 def test_probabilities_are_weights():
     weights = np.array([[8, 0, 1, 1], [4, -1, 0, np.nan], [0, 0, 0, 0]], np.float32)
     status = np.zeros(3, np.int32)
