@@ -15,7 +15,7 @@ from ._audit import AuditReport, audit, audit_verified
 from ._core import ROW_BAD_ID, ROW_BAD_PARAMETER, ROW_EMPTY, ROW_NAN, VERSION, Error
 from ._filter import filter
 from ._options import RowOptions
-from ._runtime import Stats, configure, describe_system, prewarm, stats, take_row_status
+from ._runtime import Stats, configure, describe_system, manifest, prewarm, stats, take_row_status
 from ._sample import SampleOptions, SampleResult, row_seed, sample
 from ._topk import topk
 from ._verify import TreeOptions, VerifyOptions, VerifyResult, verify
@@ -43,6 +43,7 @@ __all__ = [
     "configure",
     "describe_system",
     "filter",
+    "manifest",
     "prewarm",
     "row_seed",
     "sample",

@@ -74,6 +74,9 @@ class Kind:
     def fresh_seed(self, like: Any, position: Integer) -> Any:
         return _seeds.getrandbits(63)
 
+    def seed_from(self, generator: Any, like: Any) -> Any:
+        raise TypeError("generator is set, but must be None unless the logits are a torch tensor")
+
     def run(self, operation: str, like: Any, keywords: dict[str, Any]) -> None:
         getattr(_core, operation)(self.stream(like), keywords)
 
@@ -127,11 +130,14 @@ def count(name: str, value: int, most: int, fewest: int = 1) -> int:
     return int(value)
 
 
-def draw_afresh(kind: Kind, like: Array, keywords: dict[str, Any]) -> None:
+def draw_afresh(kind: Kind, like: Array, keywords: dict[str, Any], generator: Any = None) -> None:
     """Completes the keywords of a call that was given no seed. A greedy one needs none."""
-    if kind.is_always_greedy(keywords["temperature"]):
+    if generator is not None:
+        keywords["seed"] = kind.seed_from(generator, like)
+    elif kind.is_always_greedy(keywords["temperature"]):
         return
-    keywords["seed"] = kind.fresh_seed(like, keywords["position"])
+    else:
+        keywords["seed"] = kind.fresh_seed(like, keywords["position"])
     if keywords.get("draw_version") is None:
         keywords["draw_version"] = 2
 

@@ -88,6 +88,20 @@ def take_row_status() -> int:
     return _core.take_row_status()
 
 
+def manifest() -> dict[str, Any]:
+    """Every spec that this process's calls have implied, as a manifest for `prewarm`.
+
+    Calls on the CPU count too, so a dry run with no GPU shows what a server will ask for.
+
+    >>> import numpy as np
+    >>> _ = sample(np.zeros(777, dtype=np.float32), top_k=5)
+    >>> [spec["k"] for spec in manifest()["specs"] if spec["vocab"] == 777]
+    [64]
+    """
+    implied: dict[str, Any] = json.loads(_core.manifest())
+    return implied
+
+
 def _as_json(value: object) -> object:
     """Spells a dtype of torch, CuPy or NumPy, or a NumPy number."""
     return value.__name__ if isinstance(value, type) else str(value)

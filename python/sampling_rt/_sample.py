@@ -84,6 +84,7 @@ def sample(
     out: ArrayT | None = None,
     *,
     logprobs: None = None,
+    generator: object = None,
     **options: Unpack[SampleOptions],
 ) -> ArrayT: ...
 @overload
@@ -100,6 +101,7 @@ def sample(
     out: ArrayT | None = None,
     *,
     logprobs: int,
+    generator: object = None,
     **options: Unpack[SampleOptions],
 ) -> SampleResult: ...
 def sample(
@@ -115,6 +117,7 @@ def sample(
     out: ArrayT | None = None,
     *,
     logprobs: int | None = None,
+    generator: object = None,
     **options: Unpack[SampleOptions],
 ) -> ArrayT | SampleResult:
     """Draws a token from each row of `logits`, in one launch.
@@ -135,6 +138,7 @@ def sample(
         deterministic: Whether a seed gives the same token on every device and in every batch.
         out: Receives the tokens, as int32 or int64. It may be a column of a wider array.
         logprobs: From 0 to 32. Returns a SampleResult, with that many of the first tokens.
+        generator: A torch.Generator that gives the seed, and advances on each call.
         options: Masks, bias, penalties and more. See `SampleOptions` and `RowOptions`.
 
     >>> import numpy as np
@@ -164,7 +168,9 @@ def sample(
         if (token_dtype := keywords.pop("token_dtype", None)) is not None:
             dtype = id_dtype("token_dtype", token_dtype, out)
     if seed is None:
-        draw_afresh(kind, logits, keywords)
+        draw_afresh(kind, logits, keywords, generator)
+    elif generator is not None:
+        raise ValueError("generator is set, but must be None when there is a seed")
     if out is None:
         shape = logits.shape
         usual = len(shape) == 2 and not options

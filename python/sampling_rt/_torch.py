@@ -98,6 +98,24 @@ class Torch(Kind):
             return self.seed_in_graph(like)
         return super().fresh_seed(like, position)
 
+    def seed_from(self, generator: Any, like: Any) -> Any:
+        """It stays on the generator's device, so nothing waits for a GPU."""
+        if not isinstance(generator, self.library.Generator):
+            raise TypeError(
+                f"generator is of type {type(generator).__name__}, but must be a torch.Generator"
+            )
+        on_host = generator.device.type == "cpu"
+        if on_host and self.is_capturing(like):
+            raise ValueError(
+                "generator is on the host in a graph capture, so every replay would draw the "
+                "same; pass one on the logits' device"
+            )
+        if not on_host and not like.is_cuda:
+            raise ValueError(f"generator is on {generator.device}, but must be on the host")
+        device = "cpu" if on_host else like.device
+        seed = self.library.randint(2**63 - 1, (1,), generator=generator, device=device)
+        return int(seed) if on_host else seed
+
     def seed_in_graph(self, like: Any) -> Any:
         """torch advances its generator on every replay."""
         return self.library.randint(2**63 - 1, (1,), device=like.device)

@@ -83,6 +83,9 @@ class _Traced(Torch):
     def fresh_seed(self, like: Any, position: Integer) -> Any:
         return self.seed_in_graph(like)
 
+    def seed_from(self, generator: Any, like: Any) -> Any:
+        raise TypeError("generator is set, but must be None in a traced call; pass a seed tensor")
+
     def run(self, operation: str, like: Any, keywords: dict[str, Any]) -> None:
         tensors, lists = _ARGUMENTS[operation]
         names = []

@@ -146,6 +146,7 @@ void define(nb::module_& module) {
   module.def("configure", configure);
   module.def("stats", stats);
   module.def("take_row_status", [] { return runtime().take_row_status(); });
+  module.def("manifest", manifest);
   module.def("prewarm", prewarm);
   module.def("describe_system", describe_system);
   module.def("row_seed", [](nb::handle seed, nb::handle row) {

@@ -1,6 +1,8 @@
 #include "runtime.hpp"
 
 #include <map>
+#include <nlohmann/json.hpp>
+#include <set>
 #include <tuple>
 
 #include "common/error.hpp"
@@ -12,6 +14,7 @@ namespace {
 struct Process {
   nb::handle default_options;
   sampling_rt::Runtime* runtime = nullptr;
+  std::set<Spec>* implied = new std::set<Spec>;  ///< Daemon threads may add to it during an exit.
 };
 
 Process& process() {
@@ -62,6 +65,12 @@ sampling_rt::Runtime& runtime() {
   return *process().runtime;
 }
 
+std::string manifest() {
+  auto specs = nlohmann::ordered_json::array();
+  for (const Spec& spec : *process().implied) specs.push_back(to_json(spec));
+  return nlohmann::ordered_json{{"specs", specs}}.dump();
+}
+
 sampling_rt::Kernel kernel_for(const sampling_rt::Spec& spec, const CallContext& context,
                                const std::function<void(sampling_rt::Kernel)>& check) {
   // By canonical spec, so that a growing context or a sweep of k adds no entry.
@@ -71,6 +80,7 @@ sampling_rt::Kernel kernel_for(const sampling_rt::Spec& spec, const CallContext&
   if (const auto found = kernels.find(key); found != kernels.end()) return found->second;
   sampling_rt::Kernel kernel = runtime().kernel(spec, SAMPLING_RT_DEVICE_CPU);
   check(kernel);
+  process().implied->insert(std::get<Spec>(key));
   if (context.on_gpu()) kernel = load(runtime(), spec);
   kernels.emplace(key, kernel);
   return kernel;

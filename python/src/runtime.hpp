@@ -22,6 +22,9 @@ void configure(nb::handle keywords);
 /// Created on first use and never destroyed, since a graph may outlive the interpreter.
 sampling_rt::Runtime& runtime();
 
+/// As JSON: every spec that `kernel_for` has been asked for with valid arguments.
+std::string manifest();
+
 /// The first request for a spec tries `check` on a CPU kernel, so that bad arguments are refused
 /// before a compile, and releases the GIL.
 sampling_rt::Kernel kernel_for(const sampling_rt::Spec& spec, const CallContext& context,

@@ -20,6 +20,7 @@ OPTIONS = {
 ALLOCATED = {"sample": {"logprob", "rank", "top_ids", "top_logprobs"}, "verify": {"out", "path"}}
 TRANSLATED = {
     "logit_bias": {"logit_bias_ids", "logit_bias_values"},
+    "generator": set(),
     "token_dtype": set(),
     "index_dtype": set(),
     "options": set(),

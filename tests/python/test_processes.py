@@ -79,3 +79,22 @@ sampling_rt.configure(cache_dir="~/x")
 print(sampling_rt.describe_system()["cache"]["path"])
 """
     assert run_python("-c", code, HOME=tmp_path).stdout.strip() == str(tmp_path / "x")
+
+
+def test_a_dry_run_on_the_cpu_gives_a_manifest_of_what_it_asked_for(tmp_path):
+    code = """
+import contextlib, numpy as np, sampling_rt
+assert sampling_rt.manifest() == {"specs": []}
+logits = np.zeros((2, 999), np.float32)
+for top_k in (5, 50):
+    sampling_rt.sample(logits, top_k=top_k)
+sampling_rt.sample(logits, logit_bias={1: 2})
+sampling_rt.topk(logits, 7)
+with contextlib.suppress(ValueError):
+    sampling_rt.filter(logits, top_p=7)
+for module in sampling_rt.prewarm(sampling_rt.manifest(), arch="sm_90", check=True)["modules"]:
+    spec = module["spec"]
+    print(spec["op"], spec["k"], spec.get("logit_bias", False))
+"""
+    lines = run_python("-c", code, SAMPLING_RT_CACHE_DIR=tmp_path).stdout.splitlines()
+    assert sorted(lines) == ["sample 0 True", "sample 64 False", "topk 7 False"]

@@ -4,6 +4,7 @@ import threading
 import pytest
 import torch
 from support import recorded_logits, rows
+from torch.fx.experimental.proxy_tensor import make_fx
 from transformers import (
     MinPLogitsWarper,
     TemperatureLogitsWarper,
@@ -199,3 +200,50 @@ def test_the_hf_chain_keeps_what_transformers_warpers_keep(
     )
     kept = torch.zeros_like(wide).scatter(1, drawn.cpu(), True)
     assert kept[narrow].all() and wide[kept].all()
+
+
+def test_a_generator_gives_the_seed_and_advances(device):
+    logits = torch.zeros(64, 1000, device=device)
+    for place in {"cpu", device}:
+        generator = torch.Generator(place).manual_seed(3)
+        first, second = (sample(logits, generator=generator) for _ in range(2))
+        assert (first != second).sum() > 50
+        assert torch.equal(sample(logits, generator=generator.manual_seed(3)), first)
+
+
+def test_a_generator_is_refused_where_it_would_be_ignored():
+    generator = torch.Generator()
+    with pytest.raises(ValueError, match="generator is set, but must be None when there is a seed"):
+        sample(torch.zeros(4), seed=1, generator=generator)
+    with pytest.raises(TypeError, match="unless the logits are a torch tensor"):
+        sample(rows(1), generator=generator)
+    with pytest.raises(TypeError, match="generator is of type int"):
+        sample(torch.zeros(4), generator=5)
+    with pytest.raises(TypeError, match="in a traced call"):
+        make_fx(lambda logits: sample(logits, generator=generator))(torch.zeros(4))
+
+
+@pytest.mark.gpu
+def test_a_generator_on_the_gpu_advances_on_each_replay():
+    logits = torch.zeros(64, 1000, device="cuda")
+    generator = torch.Generator("cuda").manual_seed(3)
+    sample(logits, generator=generator)
+    graph = torch.cuda.CUDAGraph()
+    graph.register_generator_state(generator)
+    with torch.cuda.graph(graph):
+        tokens = sample(logits, generator=generator)
+        with pytest.raises(ValueError, match="on the host in a graph capture"):
+            sample(logits, generator=torch.Generator())
+    graph.replay()
+    first = tokens.clone()
+    graph.replay()
+    assert (tokens != first).sum() > 50
+
+
+def test_the_top_k_tie_rule_keeps_as_many_as_transformers(device):
+    logits = recorded_logits().bfloat16().float()
+    top_k = TopKLogitsWarper(50)(None, logits)
+    assert top_k.isfinite().sum(-1).max() > 50
+    for top_p, expected in ((1, top_k), (0.99, TopPLogitsWarper(0.99)(None, top_k.double()))):
+        kept = filter(logits.to(device), top_k=50, top_p=top_p, ties="top_k", output="logits")
+        assert kept.isfinite().sum(-1).tolist() == expected.isfinite().sum(-1).tolist()
