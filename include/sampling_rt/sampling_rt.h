@@ -418,6 +418,11 @@ typedef struct sampling_rt_sample_args {
    * to slot_count - 1 is a bad parameter, and its row gets no bias or penalty. */
   sampling_rt_array slots;
   int64_t slot_count;
+
+  /* In place of prompt_tokens and output_tokens: one list, at most 2000000 wide, whose first
+   * prompt_lengths ids are the prompt. history_lengths is optional, and counts both parts. */
+  sampling_rt_lists history_tokens;
+  sampling_rt_array history_lengths;
 } sampling_rt_sample_args;
 
 SAMPLING_RT_API void sampling_rt_sample_args_init(sampling_rt_sample_args* args, size_t size);

@@ -117,6 +117,11 @@ struct IdList {
     return static_cast<i32>(id >> 32) == low >> 31 ? low : kPadding - 1;
   }
 
+  /// Without its first `count` ids.
+  [[nodiscard]] IdList from(u32 count) const {
+    return {static_cast<const char*>(ids) + u64{count} * (wide ? 8 : 4), size - count, wide};
+  }
+
   [[nodiscard]] i32 operator[](u32 i) const {
     return wide ? narrowed(static_cast<const i64*>(ids)[i]) : static_cast<const i32*>(ids)[i];
   }

@@ -16,11 +16,13 @@ struct PreparationParams {
   Table bias_values;
   Table prompt;
   Table output;
+  Table history;  ///< The prompt and then the output, in place of those two.
   Table prompt_mask;
   Table output_counts;
-  IntegerParameter bias_length;  ///< These three are arrays, or absent.
+  IntegerParameter bias_length;  ///< These four are arrays, or absent.
   IntegerParameter prompt_length;
   IntegerParameter output_length;
+  IntegerParameter history_length;
   RealParameter repetition;
   RealParameter frequency;
   RealParameter presence;
@@ -95,7 +97,9 @@ struct Preparation {
 /// `step` picks the mask, and `row` all the rest.
 inline Preparation preparation_of(const PreparationParams& params, u32 row, u32 step) {
   const auto raw_index = params.mask_index.fetch(step);
+  const bool joined = params.history.width != 0;
   PreparationParams own = params;
+  if (joined) own.output_length = params.history_length;
   read_row(row, own.repetition, own.frequency, own.presence, own.bias_length, own.prompt_length,
            own.output_length);
   const i64 index = params.mask_index.array == nullptr ? step : params.mask_index.decode(raw_index);
@@ -118,8 +122,17 @@ inline Preparation preparation_of(const PreparationParams& params, u32 row, u32 
     return ids;
   };
   const IdList bias = list(params.bias_ids, own.bias_length, true);
-  const IdList prompt = list(params.prompt, own.prompt_length, used.read_prompt());
-  const IdList output = list(params.output, own.output_length, used.read_output());
+  const IdList prompt =
+      list(joined ? params.history : params.prompt, own.prompt_length, used.read_prompt());
+  IdList output =
+      list(joined ? params.history : params.output, own.output_length, used.read_output());
+  if (joined) {
+    const auto start = static_cast<u64>(own.prompt_length.scalar);
+    const u64 end =
+        own.output_length.array == nullptr ? params.history.width : own.output_length.scalar;
+    valid_lengths = valid_lengths && start <= end;
+    output = output.from(static_cast<u32>(lesser<u64>(start, output.size)));
+  }
   return {masked && valid_mask ? static_cast<const u32*>(params.mask.row(static_cast<u32>(index)))
                                : nullptr,
           masked && valid_mask ? params.mask.width : 0,

@@ -31,6 +31,8 @@ class RowOptions(TypedDict, total=False):
         output_tokens: Likewise.
         prompt_lengths: How much of each row's list counts. Nothing past that is read. Likewise
             `output_lengths` and `logit_bias_lengths`.
+        history_tokens: In place of those two lists, one that has the prompt and then the output.
+            `prompt_lengths` splits it, and `history_lengths` counts both parts.
         prompt_bitmask: In place of `prompt_tokens`, a bit for each token, as in `bitmask`.
         output_counts: In place of `output_tokens`, batch x vocab counts.
         repetition_penalty: For tokens of either list. Off at 1.
@@ -56,6 +58,8 @@ class RowOptions(TypedDict, total=False):
     prompt_lengths: Array | None
     output_lengths: Array | None
     logit_bias_lengths: Array | None
+    history_tokens: Array | None
+    history_lengths: Array | None
     prompt_bitmask: Array | None
     output_counts: Array | None
     repetition_penalty: Real

@@ -94,6 +94,14 @@ inline Dtypes dtypes_of(ops::Elements elements) {
                                             : kIntegerDtypes;
 }
 
+/// Whether a list has lengths, and they have a list to go with.
+template <class Input>
+bool reads_lengths(const Arguments& given, const Input& list) {
+  const char* other = list.lengths.also_for;
+  return list.lengths.name != nullptr &&
+         (given.has(list.keyword()) || (other != nullptr && given.has(other)));
+}
+
 /// The most rows that an array has among a table's inputs that go by slot, or 0 if none is an
 /// array.
 template <class Inputs>
@@ -104,9 +112,9 @@ std::int64_t slots_in(Arguments& given, const Inputs& inputs) {
   };
   for_each_row(inputs, [&]<class Input>(const Input& input) {
     if constexpr (ops::IsList<Input>) {
+      if (reads_lengths(given, input)) count_elements(input.lengths.keyword, kIntegerDtypes);
       if (!given.has(input.keyword())) return;
       most = std::max(most, given.rows(input.keyword(), dtypes_of(input.rules.elements)).count);
-      if (input.lengths.name != nullptr) count_elements(input.lengths.keyword, kIntegerDtypes);
     } else if (!input.rules.by_row) {
       using Scalar = decltype(input.off);
       count_elements(input.name, std::is_floating_point_v<Scalar> ? kParameterDtypes
@@ -126,12 +134,13 @@ void read_inputs(Arguments& given, const Inputs& inputs, const Extents& rows, st
   const std::int64_t count = slots != 0 ? slots : batch;
   for_each_row(inputs, [&]<class Input>(const Input& input) {
     if constexpr (ops::IsList<Input>) {
+      if (reads_lengths(given, input))
+        args.*input.lengths.array =
+            given.per_row(input.lengths.keyword, kIntegerDtypes, {&count, 1});
       if (!given.has(input.keyword())) return;
       args.*input.lists =
           given.lists(input.keyword(), dtypes_of(input.rules.elements), count,
                       input.rules.needs_two_axes && !rows.empty() ? kMany : kOneOrMany);
-      if (const auto& lengths = input.lengths; lengths.name != nullptr)
-        args.*lengths.array = given.per_row(lengths.keyword, kIntegerDtypes, {&count, 1});
       if (input.rules.feature != nullptr) spec.*feature_field(input.rules.feature).given = 1;
     } else {
       if (!given.has(input.name)) return;

@@ -39,6 +39,23 @@ void convert_dense_history(const Spec& spec, const SampleArgs& args, Preparation
   }
 }
 
+/// One list may hold the prompt and then the output.
+void check_joined_history(const SampleArgs& args) {
+  if (!is_given(args.history_tokens)) {
+    refuse_unread("history_lengths", args.history_lengths.data != nullptr,
+                  "without history_tokens");
+    return;
+  }
+  for (const auto& [field, given] : {std::pair{"prompt_tokens", is_given(args.prompt_tokens)},
+                                     {"output_tokens", is_given(args.output_tokens)},
+                                     {"output_lengths", args.output_lengths.data != nullptr},
+                                     {"prompt_bitmask", is_given(args.prompt_bitmask)},
+                                     {"output_counts", is_given(args.output_counts)}})
+    refuse_unread(field, given, "with history_tokens");
+  if (args.prompt_lengths.data == nullptr && args.batch > 0)
+    reject("prompt_lengths", "absent", "given with history_tokens, to say where the output starts");
+}
+
 /// By default each of `rows` has a mask of its own.
 void convert_mask(const Spec& spec, const SampleArgs& args, u32 rows, PreparationParams& params) {
   const bool indexed = args.bitmask_indices.data != nullptr;
@@ -84,6 +101,7 @@ void convert_distribution(const Spec& spec, const SampleArgs& args, Distribution
   convert_mask(spec, args, params.batch * steps, preparation);
   convert_inputs(kPreparationInputs, args, params.slots, preparation);
   convert_dense_history(spec, args, preparation);
+  check_joined_history(args);
   if (preparation.bias_values.width != preparation.bias_ids.width) {
     reject("bias_values.width", preparation.bias_values.width,
            fmt::format("that of bias_ids ({})", preparation.bias_ids.width));

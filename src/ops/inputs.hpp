@@ -19,7 +19,7 @@ struct ParameterRules {
   bool Spec::* feature = nullptr;   ///< It must be off unless the spec has this.
 
   /// In Python, where the spec is implied, it must be off without one of these keywords.
-  std::array<const char*, 4> needs = {};
+  std::array<const char*, 5> needs = {};
 
   bool by_row = false;  ///< It stays by row when the call has slots.
 
@@ -64,6 +64,7 @@ struct Lengths {
   const char* keyword = nullptr;
   sampling_rt_array Args::* array = nullptr;
   IntegerParameter Params::* member = nullptr;
+  const char* also_for = nullptr;  ///< The keyword of another list that it may go with.
 };
 
 template <class Args, class Params>
@@ -116,11 +117,15 @@ inline constexpr std::tuple kPreparationInputs{
     list("prompt_tokens", &SampleArgs::prompt_tokens, &PreparationParams::prompt,
          {.feature = &Spec::penalties, .needs_two_axes = true},
          {"prompt_lengths", "prompt_lengths", &SampleArgs::prompt_lengths,
-          &PreparationParams::prompt_length}),
+          &PreparationParams::prompt_length, "history_tokens"}),
     list("output_tokens", &SampleArgs::output_tokens, &PreparationParams::output,
          {.most_width = kMostOutputTokens, .feature = &Spec::penalties, .needs_two_axes = true},
          {"output_lengths", "output_lengths", &SampleArgs::output_lengths,
           &PreparationParams::output_length}),
+    list("history_tokens", &SampleArgs::history_tokens, &PreparationParams::history,
+         {.most_width = kMostOutputTokens, .feature = &Spec::penalties, .needs_two_axes = true},
+         {"history_lengths", "history_lengths", &SampleArgs::history_lengths,
+          &PreparationParams::history_length}),
     list("prompt_bitmask", &SampleArgs::prompt_bitmask, &PreparationParams::prompt_mask,
          {.elements = Elements::words, .feature = &Spec::penalties}),
     list("output_counts", &SampleArgs::output_counts, &PreparationParams::output_counts,
@@ -129,13 +134,16 @@ inline constexpr std::tuple kPreparationInputs{
               &SampleArgs::repetition_penalties, &PreparationParams::repetition, 1,
               {.range = kPositive,
                .feature = &Spec::penalties,
-               .needs = {"output_tokens", "prompt_tokens", "output_counts", "prompt_bitmask"}}),
+               .needs = {"output_tokens", "prompt_tokens", "history_tokens", "output_counts",
+                         "prompt_bitmask"}}),
     parameter("frequency_penalty", &SampleArgs::frequency_penalty, "frequency_penalties",
               &SampleArgs::frequency_penalties, &PreparationParams::frequency, 0,
-              {.feature = &Spec::penalties, .needs = {"output_tokens", "output_counts"}}),
+              {.feature = &Spec::penalties,
+               .needs = {"output_tokens", "history_tokens", "output_counts"}}),
     parameter("presence_penalty", &SampleArgs::presence_penalty, "presence_penalties",
               &SampleArgs::presence_penalties, &PreparationParams::presence, 0,
-              {.feature = &Spec::penalties, .needs = {"output_tokens", "output_counts"}}),
+              {.feature = &Spec::penalties,
+               .needs = {"output_tokens", "history_tokens", "output_counts"}}),
 };
 
 /// For the operations that draw.

@@ -36,6 +36,15 @@ struct OtherForms {
     spoil(requests.bias_ids, requests.biased, bias_lengths);
     spoil(requests.prompts, requests.history, prompt_lengths);
     spoil(requests.outputs, requests.history, output_lengths);
+    for (std::size_t row = 0; row < rows; ++row) {
+      const auto own = [&](const auto& ids) { return ids.data() + row * requests.history; };
+      history.insert(history.end(), own(requests.prompts),
+                     own(requests.prompts) + prompt_lengths[row]);
+      history.insert(history.end(), own(requests.outputs),
+                     own(requests.outputs) + requests.history);
+      history.resize((row + 1) * 2 * requests.history, 1);
+      history_lengths.push_back(static_cast<int>(prompt_lengths[row]) + output_lengths[row]);
+    }
   }
 
   void with_lengths(const sampling_rt::Spec& spec, SampleArgs& args) const {
@@ -52,11 +61,21 @@ struct OtherForms {
     args.output_counts = lists(counts.data(), static_cast<std::int32_t>(vocab));
   }
 
+  /// After `with_lengths`.
+  void joined(SampleArgs& args) const {
+    args.prompt_tokens = args.output_tokens = {};
+    args.output_lengths = {};
+    args.history_tokens = lists(history.data(), static_cast<std::int32_t>(2 * requests.history));
+    args.history_lengths = per_row(history_lengths.data());
+  }
+
   VariedRequests requests;
   std::size_t vocab;
   Ids bias_lengths;
   std::vector<std::int64_t> prompt_lengths;
   Ids output_lengths;
+  std::vector<std::int64_t> history;
+  Ids history_lengths;
   Ids prompt_bits;
   Ids counts;
 };
@@ -219,9 +238,14 @@ ON_EVERY_ROUTE(other_forms, "every form of a request's lists gives one token") {
   const Drawn expected = batch.served(kCpu, 0).drawn;
   const OtherForms other(batch);
   SampleArgs args = batch.args;
-  for (const bool dense : {false, true}) {
-    dense ? other.dense(args) : other.with_lengths(batch.spec, args);
-    const Drawn drawn = sample(route, batch.logits, batch.with_logprobs, args);
+  other.with_lengths(batch.spec, args);
+  SampleArgs dense = args;
+  other.dense(dense);
+  SampleArgs joined = args;
+  other.joined(joined);
+  for (const SampleArgs* form : {&args, &dense, &joined}) {
+    CAPTURE(form == &dense, form == &joined);
+    const Drawn drawn = sample(route, batch.logits, batch.with_logprobs, *form);
     CHECK(drawn.tokens == expected.tokens);
     // Stale ids raise no flag. A history that is not read raises none either.
     for (std::size_t row = 0; row < wanted.rows; ++row) {
@@ -259,6 +283,34 @@ ON_EVERY_ROUTE(bad_lengths, "a length or a count that cannot be is flagged, and 
   CHECK(sample(route, logits, spec, args) == Drawn{{1, 2, 2, 2}, {0, kBadId, kBadId, kBadId}});
   args.output_counts.width = 500;
   CHECK_REFUSES(sample(route, logits, spec, args), "output_counts is 500 wide");
+}
+
+ON_EVERY_ROUTE(one_buffer,
+               "one buffer is split into a prompt and an output by the prompt's length") {
+  std::vector<float> values(std::size_t{6} * 9001, -kInf);
+  for (std::size_t row = 0; row < 6; ++row)
+    std::iota(&values[row * 9001], &values[row * 9001 + 3], 0.0F);
+  const Logits logits = Logits::of(values, 9001, Dtype::f32);
+  const sampling_rt::Spec spec = RequestBatch(combinations()[0], 0).with_logprobs;
+  SampleArgs args = args_of({.temperature = 0});
+  args.presence_penalty = 10;
+  const Ids history{2, 1};
+  args.history_tokens = lists(history.data(), 2, 0);
+  CHECK_REFUSES(sample(route, logits, spec, args), "prompt_lengths is absent");
+
+  const Ids starts{0, 0, 1, 2, -1, 3};
+  args.prompt_lengths = per_row(starts.data());
+  constexpr std::uint32_t kBad = SAMPLING_RT_ROW_BAD_PARAMETER;
+  CHECK(sample(route, logits, spec, args) == Drawn{{0, 0, 2, 2, 2, 2}, {0, 0, 0, 0, kBad, kBad}});
+  const Ids ends{2, 1, 2, 1, 2, 2};
+  args.history_lengths = per_row(ends.data());
+  CHECK(sample(route, logits, spec, args) ==
+        Drawn{{0, 1, 2, 2, 2, 2}, {0, 0, 0, kBad, kBad, kBad}});
+
+  args.output_tokens = args.history_tokens;
+  CHECK_REFUSES(sample(route, logits, spec, args), "output_tokens is set");
+  args.history_tokens = {};
+  CHECK_REFUSES(sample(route, logits, spec, args), "history_lengths is set");
 }
 
 }  // namespace

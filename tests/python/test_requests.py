@@ -165,6 +165,23 @@ def test_state_in_slots_gives_what_gathered_state_gives():
     assert valid.tolist() == [False, True, True, True, True]
 
 
+def test_a_history_in_one_buffer_gives_what_two_lists_give():
+    logits = rows(3)
+    history = logits.argsort(1)[:, -8:].copy()
+    penalties = {"repetition_penalty": 1.5, "frequency_penalty": 2, "output": "logits"}
+    joined = filter(
+        logits,
+        slots=np.array([2, 1, 0]),
+        history_tokens=history[::-1].copy(),
+        prompt_lengths=np.full(3, 3),
+        history_lengths=np.full(3, 7),
+        **penalties,
+    )
+    apart = filter(logits, prompt_tokens=history[:, :3], output_tokens=history[:, 3:7], **penalties)
+    np.testing.assert_array_equal(joined, apart)
+    assert (joined != logits).sum(1).tolist() == [7] * 3
+
+
 @pytest.mark.parametrize(
     ("options", "message"),
     [
