@@ -59,7 +59,7 @@ ON_EVERY_ROUTE(many_ties, "a small top-k keeps the right ones of a few hundred e
   constexpr std::int32_t kApart = 72;
   for (const std::int32_t count : {128, 129, 200, 256, 257}) {
     std::vector<float> values(20011, -100);
-    for (std::int32_t i = 0; i < count; ++i) values[i * kApart] = i < 40 ? 1.01F : 1;
+    for (std::int32_t i = 0, id = 0; i < count; ++i, id += kApart) values[id] = i < 40 ? 1.01F : 1;
     const Logits logits = row_of(values);
     const SampleArgs args =
         args_of({.top_k = 50, .draws = static_cast<std::int64_t>(route.trials(5000, 60))});
