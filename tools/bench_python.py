@@ -11,6 +11,7 @@ import torch
 import sampling_rt
 
 LIMIT_MICROSECONDS = 15
+LIMIT_LAUNCHES = 2  # For a whole request through a Sampler.
 CALLS = 200  # Too few to fill the launch queue, so the host never waits for the GPU.
 ROUNDS = 51
 
@@ -25,6 +26,40 @@ def microseconds(call: Callable[[], object]) -> float:
             call()
         times.append((time.perf_counter() - start) / CALLS * 1e6)
     return statistics.median(times)
+
+
+def whole_request(logits: torch.Tensor) -> Callable[[], object]:
+    """A step with every feature, whose arrays are by slot and whose outputs are preallocated."""
+    batch, vocab = logits.shape
+    slots = 64
+
+    def full(value: float, *shape: int) -> torch.Tensor:
+        return torch.full(shape, value, device=logits.device)
+
+    sampler = sampling_rt.Sampler(
+        vocab=vocab,
+        dtype=logits.dtype,
+        chain="vllm",
+        bitmask=True,
+        logit_bias=True,
+        penalties=True,
+        logprobs="raw",
+    ).bind(
+        temperature=full(0.8, slots),
+        top_k=full(50, slots),
+        top_p=full(0.9, slots),
+        seed=full(1, slots),
+        bitmask=full(-1, batch, vocab // 32).int(),
+        logit_bias=(full(5, slots, 1), full(1.0, slots, 1)),
+        history_tokens=full(7, slots, 1024),
+        prompt_lengths=full(100, slots),
+        history_lengths=full(200, slots),
+        presence_penalty=full(0.5, slots),
+        logprobs=5,
+    )
+    rows = torch.arange(batch, device=logits.device)
+    sampler = sampler.bind(out=sampler(logits, slots=rows, position=rows))
+    return lambda: sampler(logits, slots=rows, position=rows)
 
 
 def main() -> int:
@@ -48,7 +83,13 @@ def main() -> int:
     times = {name: microseconds(call) for name, call in calls.items()}
     for name, taken in times.items():
         print(f"{name:24}{taken:6.1f} us  {'met' if taken <= LIMIT_MICROSECONDS else 'MISSED'}")
-    return 0 if max(times.values()) <= LIMIT_MICROSECONDS else 1
+    whole, launch = microseconds(whole_request(logits)), microseconds(out.zero_)
+    is_met = whole <= LIMIT_LAUNCHES * launch
+    print(
+        f"{'Sampler, every feature':24}{whole:6.1f} us  {'met' if is_met else 'MISSED'}"
+        f" ({whole / launch:.1f} times torch's zero_)"
+    )
+    return 0 if is_met and max(times.values()) <= LIMIT_MICROSECONDS else 1
 
 
 if __name__ == "__main__":

@@ -17,6 +17,7 @@ from ._filter import filter
 from ._options import RowOptions
 from ._runtime import Stats, configure, describe_system, manifest, prewarm, stats, take_row_status
 from ._sample import SampleOptions, SampleResult, row_seed, sample
+from ._sampler import Sampler
 from ._topk import topk
 from ._verify import TreeOptions, VerifyOptions, VerifyResult, verify
 
@@ -34,6 +35,7 @@ __all__ = [
     "RowOptions",
     "SampleOptions",
     "SampleResult",
+    "Sampler",
     "Stats",
     "TreeOptions",
     "VerifyOptions",

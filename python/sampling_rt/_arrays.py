@@ -134,10 +134,10 @@ def draw_afresh(kind: Kind, like: Array, keywords: dict[str, Any], generator: An
     """Completes the keywords of a call that was given no seed. A greedy one needs none."""
     if generator is not None:
         keywords["seed"] = kind.seed_from(generator, like)
-    elif kind.is_always_greedy(keywords["temperature"]):
+    elif kind.is_always_greedy(keywords.get("temperature")):
         return
     else:
-        keywords["seed"] = kind.fresh_seed(like, keywords["position"])
+        keywords["seed"] = kind.fresh_seed(like, keywords.get("position"))
     if keywords.get("draw_version") is None:
         keywords["draw_version"] = 2
 

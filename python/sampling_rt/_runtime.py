@@ -102,7 +102,7 @@ def manifest() -> dict[str, Any]:
     return implied
 
 
-def _as_json(value: object) -> object:
+def as_json(value: object) -> object:
     """Spells a dtype of torch, CuPy or NumPy, or a NumPy number."""
     return value.__name__ if isinstance(value, type) else str(value)
 
@@ -131,7 +131,7 @@ def prewarm(
     if isinstance(manifest, str | os.PathLike):
         text = Path(manifest).expanduser().read_text(encoding="utf-8")
     else:
-        text = json.dumps({"specs": [spec]} if manifest is None else manifest, default=_as_json)
+        text = json.dumps({"specs": [spec]} if manifest is None else manifest, default=as_json)
     archs = ",".join(map(str, arch)) if isinstance(arch, list | tuple) else arch
     report: dict[str, Any] = json.loads(
         _core.prewarm({"manifest": text, "arch": archs, "jobs": jobs, "check": check})

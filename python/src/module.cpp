@@ -7,6 +7,7 @@
 #include "arguments.hpp"
 #include "common/error.hpp"
 #include "operations.hpp"
+#include "pin.hpp"
 #include "runtime.hpp"
 
 namespace srt::python {
@@ -147,6 +148,7 @@ void define(nb::module_& module) {
   module.def("stats", stats);
   module.def("take_row_status", [] { return runtime().take_row_status(); });
   module.def("manifest", manifest);
+  module.def("pin", pin);
   module.def("prewarm", prewarm);
   module.def("describe_system", describe_system);
   module.def("row_seed", [](nb::handle seed, nb::handle row) {

@@ -125,7 +125,7 @@ Keywords SampleRequest::keywords() {
   return Request::keywords(Op::sample)
       .add(takes::kOutput, {"logprob", "rank", "top_ids", "top_logprobs"})
       .add(takes::kInteger, {"draws", "logprobs"})
-      .add(takes::kText, {"logprobs_mode"});
+      .add(takes::kText, {"logprobs_mode", "pinned"});
 }
 
 SampleRequest::SampleRequest(Arguments& given, bool writable) : Request(given, Op::sample) {

@@ -6,7 +6,6 @@
 #include <tuple>
 
 #include "common/error.hpp"
-#include "spec/spec.hpp"
 
 namespace srt::python {
 namespace {
@@ -65,6 +64,8 @@ sampling_rt::Runtime& runtime() {
   return *process().runtime;
 }
 
+void add_to_manifest(const Spec& spec) { process().implied->insert(spec); }
+
 std::string manifest() {
   auto specs = nlohmann::ordered_json::array();
   for (const Spec& spec : *process().implied) specs.push_back(to_json(spec));
@@ -80,7 +81,7 @@ sampling_rt::Kernel kernel_for(const sampling_rt::Spec& spec, const CallContext&
   if (const auto found = kernels.find(key); found != kernels.end()) return found->second;
   sampling_rt::Kernel kernel = runtime().kernel(spec, SAMPLING_RT_DEVICE_CPU);
   check(kernel);
-  process().implied->insert(std::get<Spec>(key));
+  add_to_manifest(std::get<Spec>(key));
   if (context.on_gpu()) kernel = load(runtime(), spec);
   kernels.emplace(key, kernel);
   return kernel;

@@ -8,6 +8,7 @@
 
 #include "arguments.hpp"
 #include "context.hpp"
+#include "spec/spec.hpp"
 
 namespace srt::python {
 
@@ -22,7 +23,9 @@ void configure(nb::handle keywords);
 /// Created on first use and never destroyed, since a graph may outlive the interpreter.
 sampling_rt::Runtime& runtime();
 
-/// As JSON: every spec that `kernel_for` has been asked for with valid arguments.
+void add_to_manifest(const Spec& spec);
+
+/// As JSON: those specs, and each that `kernel_for` has been asked for with valid arguments.
 std::string manifest();
 
 /// The first request for a spec tries `check` on a CPU kernel, so that bad arguments are refused

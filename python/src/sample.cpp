@@ -1,6 +1,7 @@
 // The operations that cut a row.
 #include "common/error.hpp"
 #include "operations.hpp"
+#include "pin.hpp"
 #include "requests.hpp"
 #include "runtime.hpp"
 
@@ -9,7 +10,8 @@ namespace {
 
 void sample(std::uintptr_t stream, const nb::dict& keywords) {
   Arguments given(keywords);
-  const SampleRequest request(given, true);
+  SampleRequest request(given, true);
+  widen_to_pinned(given, request.spec);
   run(request.spec, given, stream, &sampling_rt::Kernel::sample, request.args);
 }
 

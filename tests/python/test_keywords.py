@@ -16,8 +16,11 @@ OPTIONS = {
     "topk": None,
 }
 
-# What a function allocates for itself, and what it turns into other keywords.
-ALLOCATED = {"sample": {"logprob", "rank", "top_ids", "top_logprobs"}, "verify": {"out", "path"}}
+# What the package supplies itself, and what it turns into other keywords.
+SUPPLIED = {
+    "sample": {"logprob", "rank", "top_ids", "top_logprobs", "pinned"},
+    "verify": {"out", "path"},
+}
 TRANSLATED = {
     "logit_bias": {"logit_bias_ids", "logit_bias_values"},
     "generator": set(),
@@ -32,7 +35,7 @@ def test_the_type_hints_name_every_keyword(operation):
     names = set(inspect.signature(getattr(sampling_rt, operation)).parameters)
     names |= set(getattr(OPTIONS[operation], "__annotations__", ()))
     passed = set().union(*(TRANSLATED.get(name, {name}) for name in names))
-    assert passed | ALLOCATED.get(operation, set()) == set(_core.KEYWORDS[operation])
+    assert passed | SUPPLIED.get(operation, set()) == set(_core.KEYWORDS[operation])
 
 
 @pytest.mark.parametrize("operation", _core.KEYWORDS)

@@ -1,0 +1,52 @@
+#include "pin.hpp"
+
+#include <map>
+#include <nlohmann/json.hpp>
+
+#include "common/error.hpp"
+#include "runtime.hpp"
+#include "spec/fields.hpp"
+
+namespace srt::python {
+namespace {
+
+/// A spec travels as text, so that an exported graph means the same in another process.
+const Spec& parsed(std::string_view text) {
+  static auto& specs = *new std::map<std::string, Spec, std::less<>>;
+  if (const auto found = specs.find(text); found != specs.end()) return found->second;
+  return specs.emplace(text, spec_from_json(nlohmann::ordered_json::parse(text))).first->second;
+}
+
+void require_feature(const char* name, bool used, bool pinned) {
+  if (used && !pinned) reject(name, "used by this call", "turned on when the Sampler is made");
+}
+
+}  // namespace
+
+std::string pin(const std::string& spec) {
+  const Spec& canonical = parsed(spec);
+  add_to_manifest(canonical);
+  return to_json(canonical).dump();
+}
+
+void widen_to_pinned(const Arguments& given, sampling_rt_spec& implied) {
+  const char* text = given.text("pinned");
+  if (text == nullptr) return;
+  const Spec& pinned = parsed(text);
+  if (implied.dtype != choice_of(pinned.dtype).constant) {
+    reject_type("logits", "an array of another dtype",
+                fmt::format("one of {}, as the Sampler was made for", name_of(pinned.dtype)));
+  }
+  for_each_row(kSpecFields, [&]<class Value, class Given>(const SpecField<Value, Given>& field) {
+    if constexpr (std::is_same_v<Value, bool>) {
+      if (field.rules.is_keyword) return;
+      require_feature(field.name, implied.*field.given != 0, pinned.*field.member);
+      implied.*field.given = pinned.*field.member ? 1 : 0;
+    }
+  });
+  require_feature("logprobs", implied.logprobs != SAMPLING_RT_LOGPROBS_NONE,
+                  pinned.logprobs != Logprobs::none);
+  implied.logprobs = choice_of(pinned.logprobs).constant;
+}
+
+}  // namespace srt::python
