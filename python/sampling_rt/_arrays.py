@@ -130,8 +130,12 @@ def count(name: str, value: int, most: int, fewest: int = 1) -> int:
     return int(value)
 
 
-def draw_afresh(kind: Kind, like: Array, keywords: dict[str, Any], generator: Any = None) -> None:
-    """Completes the keywords of a call that was given no seed. A greedy one needs none."""
+def settle_seed(kind: Kind, like: Array, keywords: dict[str, Any], generator: Any = None) -> None:
+    """Gives a call a fresh seed, unless it has a seed or is greedy."""
+    if keywords.get("seed") is not None:
+        if generator is not None:
+            raise ValueError("generator is set, but must be None when there is a seed")
+        return
     if generator is not None:
         keywords["seed"] = kind.seed_from(generator, like)
     elif kind.is_always_greedy(keywords.get("temperature")):

@@ -121,6 +121,13 @@ def _bias_arrays(kind: Kind, like: Array, bias: Any) -> tuple[Any, Any]:
     )
 
 
+def split_bias(kind: Kind, like: Array, keywords: dict[str, Any]) -> None:
+    """Replaces `logit_bias` with the two arrays that the extension takes."""
+    bias = keywords.pop("logit_bias", None)
+    if bias is not None:
+        keywords["logit_bias_ids"], keywords["logit_bias_values"] = _bias_arrays(kind, like, bias)
+
+
 def keywords_of(
     function: str, kind: Kind, like: Array, options: Mapping[str, Any], known: frozenset[str]
 ) -> dict[str, Any]:
@@ -129,9 +136,7 @@ def keywords_of(
     for name in keywords:
         if name not in known:
             raise TypeError(f"{function}() got an unexpected keyword argument {name!r}")
-    bias = keywords.pop("logit_bias", None)
-    if bias is not None:
-        keywords["logit_bias_ids"], keywords["logit_bias_values"] = _bias_arrays(kind, like, bias)
+    split_bias(kind, like, keywords)
     return keywords
 
 

@@ -6,7 +6,7 @@ import math
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, overload
 
 from . import _core
-from ._arrays import Array, ArrayT, Integer, Kind, Real, count, draw_afresh, id_dtype
+from ._arrays import Array, ArrayT, Integer, Kind, Real, count, id_dtype, settle_seed
 from ._kinds import kind_of
 from ._options import BatchOptions, batch_shape, keywords_of, names_of
 
@@ -167,10 +167,7 @@ def sample(
         keywords.update(keywords_of("sample", kind, logits, options, SAMPLE_OPTIONS))
         if (token_dtype := keywords.pop("token_dtype", None)) is not None:
             dtype = id_dtype("token_dtype", token_dtype, out)
-    if seed is None:
-        draw_afresh(kind, logits, keywords, generator)
-    elif generator is not None:
-        raise ValueError("generator is set, but must be None when there is a seed")
+    settle_seed(kind, logits, keywords, generator)
     if out is None:
         shape = logits.shape
         usual = len(shape) == 2 and not options

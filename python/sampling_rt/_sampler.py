@@ -7,9 +7,9 @@ import json
 from typing import Any, Literal
 
 from . import _core, _runtime
-from ._arrays import Array, Kind, draw_afresh, id_dtype
+from ._arrays import Array, Kind, id_dtype, settle_seed
 from ._kinds import kind_of
-from ._options import keywords_of
+from ._options import split_bias
 from ._sample import SAMPLE_OPTIONS, SampleResult, tokens_shape, with_logprobs
 
 # The keywords of `sample` that choose a module.
@@ -91,7 +91,6 @@ class Sampler:
             "pinned": pinned,
             "vocab": spec["vocab"],
             "max_top_k": spec["k"],
-            "draw_version": 2,
         }
         if prewarm and _runtime.describe_system()["devices"]:
             _runtime.prewarm({"specs": [spec]})
@@ -121,16 +120,12 @@ class Sampler:
         _check_names(options)
         kind = kind_of(logits, "logits")
         keywords = {**self._keywords, **options, "logits": logits}
-        if (bias := keywords.pop("logit_bias", None)) is not None:
-            keywords.update(keywords_of("Sampler", kind, logits, {"logit_bias": bias}, _KEYWORDS))
-        if keywords["draw_version"] is None:
+        split_bias(kind, logits, keywords)
+        if keywords.get("draw_version") is None:
             keywords["draw_version"] = 2
-        generator = keywords.pop("generator", None)
-        if keywords.get("seed") is None:
-            draw_afresh(kind, logits, keywords, generator)
-        elif generator is not None:
-            raise ValueError("generator is set, but must be None when there is a seed")
-        elif keywords.get("position") is None:
+        is_seeded = keywords.get("seed") is not None
+        settle_seed(kind, logits, keywords, keywords.pop("generator", None))
+        if is_seeded and keywords.get("position") is None:
             raise ValueError(
                 "position is None, but must be given with a seed, "
                 "or every step would reuse one random number"

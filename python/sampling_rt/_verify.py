@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
-from ._arrays import Array, Integer, Real, draw_afresh, id_dtype
+from ._arrays import Array, Integer, Real, id_dtype, settle_seed
 from ._kinds import kind_of
 from ._options import RowOptions, keywords_of, names_of
 
@@ -137,7 +137,6 @@ def verify(
             "deterministic": deterministic,
         }
     )
-    if seed is None:
-        draw_afresh(kind, target_logits, keywords)
+    settle_seed(kind, target_logits, keywords)
     kind.run("verify", target_logits, keywords)
     return result
