@@ -1,6 +1,5 @@
 // Long lists, their lengths, and histories as a bitmask and counts.
 #include <algorithm>
-#include <numeric>
 
 #include "tests/support/request_batch.hpp"
 
@@ -256,10 +255,7 @@ ON_EVERY_ROUTE(other_forms, "every form of a request's lists gives one token") {
 }
 
 ON_EVERY_ROUTE(bad_lengths, "a length or a count that cannot be is flagged, and left out") {
-  std::vector<float> values(std::size_t{4} * 9001, -kInf);
-  for (std::size_t row = 0; row < 4; ++row)
-    std::iota(&values[row * 9001], &values[row * 9001 + 3], 0.0F);
-  const Logits logits = Logits::of(values, 9001, Dtype::f32);
+  const Logits logits = rising_rows(4, 9001, 3);
   const sampling_rt::Spec spec = RequestBatch(combinations()[0], 0).with_logprobs;
   SampleArgs args = args_of({.temperature = 0});
   args.frequency_penalty = 10;
@@ -271,7 +267,7 @@ ON_EVERY_ROUTE(bad_lengths, "a length or a count that cannot be is flagged, and 
   constexpr std::uint32_t kBad = SAMPLING_RT_ROW_BAD_PARAMETER;
   CHECK(sample(route, logits, spec, args) == Drawn{{1, 2, 2, 2}, {0, kBad, kBad, kBad}});
 
-  std::vector<std::int64_t> counts(values.size());
+  std::vector<std::int64_t> counts(std::size_t{4} * 9001);
   for (std::size_t row = 0; const std::int64_t count : {2000000LL, 2000001LL, -1LL, 1LL << 32})
     counts[row++ * 9001 + 2] = count;
   args.output_counts = lists(counts.data(), 9001);
@@ -287,10 +283,7 @@ ON_EVERY_ROUTE(bad_lengths, "a length or a count that cannot be is flagged, and 
 
 ON_EVERY_ROUTE(one_buffer,
                "one buffer is split into a prompt and an output by the prompt's length") {
-  std::vector<float> values(std::size_t{6} * 9001, -kInf);
-  for (std::size_t row = 0; row < 6; ++row)
-    std::iota(&values[row * 9001], &values[row * 9001 + 3], 0.0F);
-  const Logits logits = Logits::of(values, 9001, Dtype::f32);
+  const Logits logits = rising_rows(6, 9001, 3);
   const sampling_rt::Spec spec = RequestBatch(combinations()[0], 0).with_logprobs;
   SampleArgs args = args_of({.temperature = 0});
   args.presence_penalty = 10;

@@ -1,7 +1,6 @@
 // Parameters and lists that are kept by slot.
 #include <any>
 #include <list>
-#include <numeric>
 
 #include "tests/support/agreement.hpp"
 #include "tests/support/drafted.hpp"
@@ -98,10 +97,7 @@ TEST_CASE("the audit reads a request from its slot") {
 }
 
 ON_EVERY_ROUTE(bad_slots, "a slot out of range is flagged, and reads no other slot's state") {
-  std::vector<float> values(std::size_t{5} * 9001, -kInf);
-  for (std::size_t row = 0; row < 5; ++row)
-    std::iota(&values[row * 9001], &values[row * 9001 + 4], 0.0F);
-  const Logits logits = Logits::of(values, 9001, Dtype::f32);
+  const Logits logits = rising_rows(5, 9001, 4);
   const sampling_rt::Spec spec = RequestBatch(combinations()[0], 0).with_logprobs;
   const std::vector<std::int64_t> slots{1, 0, 2, -1, (1LL << 32) + 1};
   const Ids favoured{0, 1};

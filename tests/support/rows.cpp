@@ -134,4 +134,12 @@ SampleArgs VariedParameters::args(std::size_t first) const {
   return args;
 }
 
+Logits rising_rows(std::size_t rows, std::size_t vocab, std::size_t count) {
+  std::vector<float> values(rows * vocab, -kInf);
+  for (std::size_t row = 0; row < rows; ++row) {
+    for (std::size_t i = 0; i < count; ++i) values[row * vocab + i] = static_cast<float>(i);
+  }
+  return Logits::of(values, static_cast<std::int64_t>(vocab), Dtype::f32);
+}
+
 }  // namespace srt::test

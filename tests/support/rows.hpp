@@ -45,6 +45,9 @@ Logits peaked_rows(std::size_t rows, std::size_t vocab, Dtype dtype, Random& ran
 /// The large values come in a few or many runs of neighbours, over a flat or an all-equal rest.
 Logits rows_with_runs(std::size_t rows, std::size_t vocab, Dtype dtype, Random& random);
 
+/// Equal f32 rows whose first `count` logits are 0, 1, 2 and on. The rest are -inf.
+Logits rising_rows(std::size_t rows, std::size_t vocab, std::size_t count);
+
 /// Every stage on or off at random in each row, at usual and at extreme values.
 struct VariedParameters {
   VariedParameters(std::size_t rows, std::size_t vocab, Random& random);
