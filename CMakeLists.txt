@@ -12,6 +12,9 @@ if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYP
   set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
 endif()
 
+if(SKBUILD)
+  set(CMAKE_INSTALL_LIBDIR lib)  # The Python package looks there, on every distribution.
+endif()
 include(GNUInstallDirs)
 include(cmake/Dependencies.cmake)
 include(cmake/Units.cmake)
@@ -51,6 +54,4 @@ if(SAMPLING_RT_TESTS)
   enable_testing()
   add_subdirectory(tests)
 endif()
-if(NOT SKBUILD)
-  include(cmake/Install.cmake)
-endif()
+include(cmake/Install.cmake)

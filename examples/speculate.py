@@ -14,6 +14,8 @@ from transformers import AutoModelForCausalLM, AutoTokenizer
 
 import sampling_rt
 
+RULES = ("rejection", "block", "target_only", "match")
+
 
 def last_logits(model: Any, ids: list[int], count: int) -> torch.Tensor:
     return model(torch.tensor([ids], device=model.device), logits_to_keep=count).logits
@@ -42,7 +44,7 @@ def parse_arguments() -> argparse.Namespace:
     add(
         "--rule",
         action="append",
-        choices=["rejection", "target_only", "match"],
+        choices=RULES,
         help="default: each",
     )
     add("--drafts", type=int, default=4, choices=range(1, 17), metavar="1..16")
@@ -67,7 +69,11 @@ def speculate(
     accepted = judged = 0
     while len(tokens) < args.tokens:
         position = len(tokens)
-        drafts, draft_logits = draft(drafter, prompt + tokens, args.drafts, position, sampling)
+        # Under "block", the drafts of a step must not repeat the random numbers of the last.
+        own_seed = {"seed": sampling_rt.row_seed(args.seed, position)} if rule == "block" else {}
+        drafts, draft_logits = draft(
+            drafter, prompt + tokens, args.drafts, position, sampling | own_seed
+        )
         logits = last_logits(target, prompt + tokens + drafts, args.drafts + 1)
         drafting: dict[str, Any] = (
             {
@@ -75,7 +81,7 @@ def speculate(
                 "draft_temperature": args.temperature,
                 "draft_top_p": args.top_p,
             }
-            if rule == "rejection"
+            if rule in ("rejection", "block")
             else {}
         )
         ids = torch.tensor([drafts], device=logits.device)
@@ -105,7 +111,7 @@ def main() -> int:
     )
     results = {
         rule: speculate(target, drafter, tokenizer.encode(args.prompt), rule, args)
-        for rule in args.rule or ["rejection", "target_only", "match"]
+        for rule in args.rule or RULES
     }
     if args.json:
         print(json.dumps(results))

@@ -35,13 +35,11 @@ target_link_libraries(_core PRIVATE sampling_rt srt_core)
 target_link_options(_core PRIVATE LINKER:--exclude-libs,ALL)
 
 if(SKBUILD)
-  # A wheel holds no symbolic links, so the library's file is named by its soname.
-  set_property(TARGET sampling_rt PROPERTY VERSION)
+  # The prefix is the package's folder. Install.cmake adds the library and what builds against it.
   set_target_properties(_core PROPERTIES INSTALL_RPATH "$ORIGIN/lib")
   set_target_properties(sampling-rt PROPERTIES INSTALL_RPATH "$ORIGIN/../lib")
-  install(TARGETS _core DESTINATION sampling_rt)
-  install(TARGETS sampling_rt LIBRARY DESTINATION sampling_rt/lib NAMELINK_SKIP)
-  install(TARGETS sampling-rt DESTINATION sampling_rt/bin)
+  install(TARGETS _core DESTINATION .)
+  install(TARGETS sampling-rt DESTINATION bin)
   return()
 endif()
 
@@ -50,6 +48,8 @@ set(package ${CMAKE_CURRENT_BINARY_DIR}/sampling_rt)
 set_target_properties(_core PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${package})
 file(MAKE_DIRECTORY ${package})
 file(CREATE_LINK ../../bin ${package}/bin SYMBOLIC)
+file(CREATE_LINK ../../lib ${package}/lib SYMBOLIC)
+file(CREATE_LINK ${PROJECT_SOURCE_DIR}/include ${package}/include SYMBOLIC)
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/sampling_rt
      sampling_rt/*.py sampling_rt/*.pyi sampling_rt/py.typed)
 foreach(name IN LISTS sources)

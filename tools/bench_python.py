@@ -1,6 +1,7 @@
 #!/usr/bin/env python3
 """Measures the host time of one Python call on a torch tensor. Exits 1 if any is over the limit."""
 
+import itertools
 import statistics
 import sys
 import time
@@ -16,20 +17,26 @@ CALLS = 200  # Too few to fill the launch queue, so the host never waits for the
 ROUNDS = 51
 
 
-def microseconds(call: Callable[[], object]) -> float:
-    times = []
-    call()
+def microseconds(calls: dict[str, Callable[[], object]]) -> dict[str, float]:
+    """The calls take turns, so that a change in the host's speed touches them all alike."""
+    times: dict[str, list[float]] = {name: [] for name in calls}
+    for call in calls.values():
+        call()
     for _ in range(ROUNDS):
-        torch.cuda.synchronize()
-        start = time.perf_counter()
-        for _ in range(CALLS):
-            call()
-        times.append((time.perf_counter() - start) / CALLS * 1e6)
-    return statistics.median(times)
+        for name, call in calls.items():
+            torch.cuda.synchronize()
+            start = time.perf_counter()
+            for _ in range(CALLS):
+                call()
+            times[name].append((time.perf_counter() - start) / CALLS * 1e6)
+    return {name: statistics.median(taken) for name, taken in times.items()}
 
 
 def whole_request(logits: torch.Tensor) -> Callable[[], object]:
-    """A step with every feature, whose arrays are by slot and whose outputs are preallocated."""
+    """A step with every feature, whose arrays are by slot and whose outputs are preallocated.
+
+    The logits, the slots and the positions are other tensors in each call.
+    """
     batch, vocab = logits.shape
     slots = 64
 
@@ -59,7 +66,13 @@ def whole_request(logits: torch.Tensor) -> Callable[[], object]:
     )
     rows = torch.arange(batch, device=logits.device)
     sampler = sampler.bind(out=sampler(logits, slots=rows, position=rows))
-    return lambda: sampler(logits, slots=rows, position=rows)
+    steps = itertools.cycle([(logits.clone(), rows.clone(), rows.clone()) for _ in range(8)])
+
+    def step() -> object:
+        own, slots, positions = next(steps)
+        return sampler(own, slots=slots, position=positions)
+
+    return step
 
 
 def main() -> int:
@@ -80,10 +93,10 @@ def main() -> int:
         "topk, lengths": lambda: sampling_rt.topk(logits, 512, lengths=counts),
     }
     print(torch.cuda.get_device_name())
-    times = {name: microseconds(call) for name, call in calls.items()}
+    times = microseconds(calls | {"whole": whole_request(logits), "launch": out.zero_})
+    whole, launch = times.pop("whole"), times.pop("launch")
     for name, taken in times.items():
         print(f"{name:24}{taken:6.1f} us  {'met' if taken <= LIMIT_MICROSECONDS else 'MISSED'}")
-    whole, launch = microseconds(whole_request(logits)), microseconds(out.zero_)
     is_met = whole <= LIMIT_LAUNCHES * launch
     print(
         f"{'Sampler, every feature':24}{whole:6.1f} us  {'met' if is_met else 'MISSED'}"

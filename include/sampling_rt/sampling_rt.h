@@ -47,8 +47,11 @@ SAMPLING_RT_API void sampling_rt_free_text(char* text);
 enum {
   SAMPLING_RT_MAX_VOCAB = 1 << 22,
   SAMPLING_RT_MAX_OUTPUTS = (1 << 27) - 1, /* Of batch * draws. */
-  SAMPLING_RT_MAX_TOP_COUNT = 32,          /* Of the top logprobs of a draw. */
-  SAMPLING_RT_MAX_SELECTED = 8192          /* Of k, for SAMPLING_RT_OP_TOPK. */
+  SAMPLING_RT_MAX_TOP_COUNT = 1024,        /* Of the top logprobs of a draw. */
+  SAMPLING_RT_MAX_SELECTED = 8192,         /* Of k, for SAMPLING_RT_OP_TOPK. */
+  SAMPLING_RT_MAX_SCORED = 128,            /* Of the tokens that a row is scored on. */
+  SAMPLING_RT_MAX_CHAIN_DRAFTS = 64,
+  SAMPLING_RT_MAX_TREE_NODES = 256
 };
 
 /* ---- Runtime ---- */
@@ -112,7 +115,8 @@ enum {
   SAMPLING_RT_OP_SAMPLE = 1,
   SAMPLING_RT_OP_TOPK = 2,
   SAMPLING_RT_OP_FILTER = 3,
-  SAMPLING_RT_OP_VERIFY = 4
+  SAMPLING_RT_OP_VERIFY = 4,
+  SAMPLING_RT_OP_SCORE = 5
 };
 
 typedef int32_t sampling_rt_dtype;
@@ -143,13 +147,18 @@ enum {
 
 /* What the elements of a row are. Probabilities are weights, which need not sum to 1. */
 typedef int32_t sampling_rt_values;
-enum { SAMPLING_RT_LOGITS = 0, SAMPLING_RT_PROBS = 1 };
+enum {
+  SAMPLING_RT_LOGITS = 0,
+  SAMPLING_RT_PROBS = 1,
+  SAMPLING_RT_LOGPROBS = 2 /* Only as the output of FILTER. */
+};
 
 typedef int32_t sampling_rt_logprobs;
 enum {
   SAMPLING_RT_LOGPROBS_NONE = 0,
-  SAMPLING_RT_LOGPROBS_RAW = 1,      /* Of the row as it was given. */
-  SAMPLING_RT_LOGPROBS_PROCESSED = 2 /* Of the distribution that was drawn from. */
+  SAMPLING_RT_LOGPROBS_RAW = 1,       /* Of the row as it was given. */
+  SAMPLING_RT_LOGPROBS_PROCESSED = 2, /* Of the distribution that was drawn from. */
+  SAMPLING_RT_LOGPROBS_SCALED = 3     /* After the edits and the temperature, with nothing cut. */
 };
 
 /* When SAMPLING_RT_OP_VERIFY accepts a draft. Each leaves the target's distribution as it is. */
@@ -157,12 +166,13 @@ typedef int32_t sampling_rt_rule;
 enum {
   SAMPLING_RT_RULE_REJECTION = 0,   /* With probability min(1, p / q). For chains. */
   SAMPLING_RT_RULE_TARGET_ONLY = 1, /* With its share of the target's mass. */
-  SAMPLING_RT_RULE_MATCH = 2        /* If it is the token that sampling_rt_sample() gives. */
+  SAMPLING_RT_RULE_MATCH = 2,       /* If it is the token that sampling_rt_sample() gives. */
+  SAMPLING_RT_RULE_BLOCK = 3        /* By block verification, which accepts more than REJECTION. */
 };
 
 /* What is fixed when a kernel is compiled. Batch size and parameter values are not. A field of
- * another operation must stay at its default. FILTER and VERIFY have the fields of SAMPLE too, but
- * for `logprobs`. */
+ * another operation must stay at its default. SCORE and VERIFY have the fields of SAMPLE too, and
+ * so does FILTER, but for `logprobs`, `entropy` and `kept`. */
 typedef struct sampling_rt_spec {
   size_t size;
   sampling_rt_op op;       /* Default SAMPLING_RT_OP_SAMPLE. */
@@ -178,17 +188,24 @@ typedef struct sampling_rt_spec {
 
   sampling_rt_values input; /* SAMPLE. Default LOGITS, which logit_bias and penalties need. */
   /* SAMPLE: 1 lets calls have these, and 0 (default) makes a kernel that pays nothing for them.
-   * With logit_bias, penalties, logprobs or VERIFY, vocab is at most 2^20. */
+   * With logit_bias, penalties, bans, logprobs, kept, SCORE or VERIFY, vocab is at most 2^20. */
   int32_t bitmask;
   int32_t logit_bias;
   int32_t penalties;
-  sampling_rt_logprobs logprobs;
+  sampling_rt_logprobs logprobs; /* For SCORE, NONE (default) means RAW. */
 
   sampling_rt_values output; /* FILTER. Default PROBS. */
   sampling_rt_rule rule;     /* VERIFY. */
-  sampling_rt_values draft;  /* RULE_REJECTION: what draft_values holds. Default PROBS. */
-  /* RULE_REJECTION. 0 (default) is F32 for probabilities. Draft logits have `dtype`. */
-  sampling_rt_dtype draft_dtype;
+  /* These three are for the rules REJECTION and BLOCK. */
+  sampling_rt_values draft;      /* What draft_values holds. Default PROBS. */
+  sampling_rt_dtype draft_dtype; /* 0 (default) is F32 for probabilities, and `dtype` for logits. */
+  int64_t draft_vocab; /* The width of a draft's row, if it is below vocab; or 0 (default). */
+
+  /* SAMPLE: as `bitmask`. The entropy needs `logprobs`. */
+  int32_t bans;
+  int32_t entropy;
+  int32_t kept;
+  int32_t gradient; /* SCORE. */
 } sampling_rt_spec;
 
 SAMPLING_RT_API void sampling_rt_spec_init(sampling_rt_spec* spec, size_t size);
@@ -381,7 +398,7 @@ typedef struct sampling_rt_sample_args {
   float repetition_penalty;        /* Finite and above 0. Default 1. For tokens of either list. */
   float frequency_penalty;         /* Finite. Default 0. Times the token's count in the output. */
   float presence_penalty;          /* Finite. Default 0. Once, if that count is above 0. */
-  int32_t top_count; /* Of top_ids and top_logprobs for each draw: 0 (default) to 32. */
+  int32_t top_count; /* Of top_ids and top_logprobs for each draw: 0 (default) to 1024. */
   sampling_rt_array repetition_penalties;
   sampling_rt_array frequency_penalties;
   sampling_rt_array presence_penalties;
@@ -415,7 +432,7 @@ typedef struct sampling_rt_sample_args {
 
   /* Row r takes its parameters, its seed, its lists and their lengths from slot slots[r], so those
    * arrays have slot_count rows. Logits, positions, masks and outputs stay by row. A slot outside 0
-   * to slot_count - 1 is a bad parameter, and its row gets no bias or penalty. */
+   * to slot_count - 1 is a bad parameter, and its row gets no bias, penalty or ban. */
   sampling_rt_array slots;
   int64_t slot_count;
 
@@ -423,6 +440,40 @@ typedef struct sampling_rt_sample_args {
    * prompt_lengths ids are the prompt. history_lengths is optional, and counts both parts. */
   sampling_rt_lists history_tokens;
   sampling_rt_array history_lengths;
+
+  /* Bans, which need the spec's. They act as a mask does, and go by slot. */
+
+  /* Only these may be drawn, unless a row's list is empty. Lengths are optional, as above. */
+  sampling_rt_lists allowed_tokens;
+  sampling_rt_array allowed_lengths;
+
+  /* These may not be drawn while the row's position is below banned_until. With a request's stop
+   * tokens, that is its min_tokens. The default, INT64_MAX, is for ever. */
+  sampling_rt_lists banned_tokens;
+  sampling_rt_array banned_lengths;
+  int64_t banned_until;
+  sampling_rt_array banned_untils;
+
+  /* Word i is the ids of bad_words from bad_word_offsets[i] up to bad_word_offsets[i + 1]. Its last
+   * token may not be drawn while the others end the output, which is output_tokens or part of
+   * history_tokens. So they need the spec's penalties too. The counts of words are optional. */
+  sampling_rt_lists bad_words;
+  sampling_rt_lists bad_word_offsets;
+  sampling_rt_array bad_word_counts;
+
+  /* Optional output for each draw, which needs the spec's entropy: in nats, that of the
+   * distribution which the logprobs describe. */
+  float* entropy;
+
+  /* Optional outputs for each draw, which need the spec's kept: the tokens that it was drawn among.
+   * Counts and ids are of token_dtype. */
+  void* kept_count;
+  void* kept_ids;         /* The first kept_width of them in the order, and then -1. */
+  uint32_t* kept_bitmask; /* All of them, laid out as in `bitmask`: (vocab + 31) / 32 words. */
+  int32_t kept_width;     /* From 0 (default) to 2^20. */
+
+  /* 1: a rank counts every token at or above the chosen one's value, as vLLM's does. Default 0. */
+  int32_t rank_counts_ties;
 } sampling_rt_sample_args;
 
 SAMPLING_RT_API void sampling_rt_sample_args_init(sampling_rt_sample_args* args, size_t size);
@@ -458,8 +509,9 @@ typedef struct sampling_rt_filter_args {
 SAMPLING_RT_API void sampling_rt_filter_args_init(sampling_rt_filter_args* args, size_t size);
 
 /* Writes the distribution that `sampling` would draw from, with a SAMPLING_RT_OP_FILTER kernel:
- * probabilities, or logits divided by the temperature with -inf for what is cut. The fields of
- * `sampling` that concern the draw stay at their defaults. Memory and streams are as for
+ * probabilities, their logarithms, or logits divided by the temperature with -inf for what is cut.
+ * The fields of `sampling` that concern the draw or its outputs stay at their defaults, though
+ * banned_until reads the position. Memory and streams are as for
  * sampling_rt_sample() and sampling_rt_sample_host(). */
 SAMPLING_RT_API sampling_rt_result sampling_rt_filter(const sampling_rt_kernel* kernel,
                                                       const sampling_rt_sample_args* sampling,
@@ -469,6 +521,40 @@ SAMPLING_RT_API sampling_rt_result sampling_rt_filter(const sampling_rt_kernel* 
 SAMPLING_RT_API sampling_rt_result sampling_rt_filter_host(const sampling_rt_kernel* kernel,
                                                            const sampling_rt_sample_args* sampling,
                                                            const sampling_rt_filter_args* args);
+
+/* ---- Scoring ---- */
+
+typedef struct sampling_rt_score_args {
+  size_t size;
+  /* 0 to 128 ids for each row. An id of -1 is skipped, and gets a logprob of 0. One that has no
+   * probability gets -inf. Both get a rank of -1. */
+  sampling_rt_lists tokens;
+
+  /* Optional output, which needs the spec's gradient: batch rows of vocab elements of its dtype.
+   * Given a loss's gradients with respect to the logprobs and the entropies, of which either may be
+   * null for zeros, it gets those with respect to each row's logits. The kept set counts as fixed.
+   * A repetition penalty is refused unless the logprobs are RAW. */
+  void* gradient;
+  int64_t gradient_row_stride; /* In elements: vocab or more, or DENSE (default). */
+  const float* logprob_gradient;
+  const float* entropy_gradient; /* It needs the spec's entropy. */
+} sampling_rt_score_args;
+
+SAMPLING_RT_API void sampling_rt_score_args_init(sampling_rt_score_args* args, size_t size);
+
+/* Reports what sampling_rt_sample() would if it drew the given tokens, bit for bit, with a
+ * SAMPLING_RT_OP_SCORE kernel. The outputs are those of `sampling`: a logprob and a rank for each
+ * token, and one of every other for each row. Its tokens, draws, seed and draw_version stay at
+ * their defaults, and so does its position without banned_until. Memory and streams are as for
+ * sampling_rt_sample() and sampling_rt_sample_host(). */
+SAMPLING_RT_API sampling_rt_result sampling_rt_score(const sampling_rt_kernel* kernel,
+                                                     const sampling_rt_sample_args* sampling,
+                                                     const sampling_rt_score_args* args,
+                                                     sampling_rt_stream stream);
+
+SAMPLING_RT_API sampling_rt_result sampling_rt_score_host(const sampling_rt_kernel* kernel,
+                                                          const sampling_rt_sample_args* sampling,
+                                                          const sampling_rt_score_args* args);
 
 /* ---- Speculative decoding ---- */
 
@@ -484,7 +570,7 @@ enum {
  * for the bonus token. Node 0 is the root. */
 typedef struct sampling_rt_verify_args {
   size_t size;
-  int64_t nodes;          /* 1 to 17 in a chain, and to 64 in a tree. No default. */
+  int64_t nodes;          /* 1 to 65 in a chain, and to 256 in a tree. No default. */
   int64_t request_stride; /* Of the logits, in elements. DENSE (default) is nodes rows. */
 
   /* A chain has nodes - 1 drafts, and -1 ends it. A tree has a token for each node; the root's is
@@ -496,7 +582,8 @@ typedef struct sampling_rt_verify_args {
   sampling_rt_lists first_children;
   sampling_rt_lists next_siblings;
 
-  /* RULE_REJECTION: a row for each draft, with the distribution that it was drawn from. */
+  /* For the rules REJECTION and BLOCK: a row for each draft, with the distribution that it was
+   * drawn from. They go by slot. */
   const void* draft_values;
   int64_t draft_row_stride; /* As row_stride and request_stride. */
   int64_t draft_request_stride;
@@ -521,11 +608,22 @@ typedef struct sampling_rt_verify_args {
   float threshold_acc;
 
   /* Optional outputs, of token_dtype. */
-  void* accepted;           /* For each request: how many drafts were accepted. */
-  void* agreed;             /* In a chain: how many would be, if a rejection did not end it. */
-  void* path;               /* batch x nodes: the node that each token follows, and then -1. */
+  void* accepted; /* For each request: how many drafts were accepted. */
+  void* agreed;   /* In a chain: how many would be, if a rejection did not end it. Not for BLOCK. */
+  void* path;     /* batch x nodes: the node that each token follows, and then -1. */
   int32_t adds_to_accepted; /* 1 adds to what is there, and 0 (default) replaces it. */
   int32_t adds_to_agreed;
+
+  /* Optional: batch + 1 integers. The logits are then logits_rows packed rows, of which request r
+   * has those from row_offsets[r] up to row_offsets[r + 1], and masks go by those rows. `nodes` is
+   * the most that a request may have. One with more, or with rows that are not there, is a bad
+   * parameter. That one, like one with no rows, has nothing to choose. With packed drafts that
+   * leave out the roots, a request with no rows is a bad parameter too. */
+  sampling_rt_array row_offsets;
+  /* These need row_offsets. 1: draft_tokens is one list for all. It has an id for each row, of
+   * which a root's is not read, or else for each row that is not a root. Default 0. */
+  int32_t packed_drafts;
+  int32_t packed_positions; /* 1: positions has an element for each row. Default 0. */
 } sampling_rt_verify_args;
 
 SAMPLING_RT_API void sampling_rt_verify_args_init(sampling_rt_verify_args* args, size_t size);
@@ -536,7 +634,9 @@ SAMPLING_RT_API void sampling_rt_verify_args_init(sampling_rt_verify_args* args,
  * - tokens is batch x nodes, and gets the accepted drafts, one more token, and then -1;
  * - there is a mask, or an element of bitmask_indices, for each node of each request;
  * - there is a slot for each request, which its draft's temperature and filters also come from;
- * - draws, token_row_stride, row_indices and the logprobs stay at their defaults.
+ * - the outputs for each draw are for each element of tokens, and a launch of their own writes
+ * them. They are what sampling_rt_score() gives, and describe nothing where the token is -1;
+ * - draws, token_row_stride and row_indices stay at their defaults.
  * The token at depth d uses position + d. */
 SAMPLING_RT_API sampling_rt_result sampling_rt_verify(const sampling_rt_kernel* kernel,
                                                       const sampling_rt_sample_args* target,
@@ -619,7 +719,7 @@ typedef struct sampling_rt_audit_report {
   double p_value; /* Of the fit to the distribution; an upper bound. The audit fails below 1e-6. */
   sampling_rt_check replay;             /* The same seed gave the same tokens. */
   sampling_rt_check per_row_parameters; /* Arrays gave the tokens that scalars gave. */
-  sampling_rt_check logprobs;           /* Those that were written agree with float64. */
+  sampling_rt_check logprobs;           /* They, entropies and kept sets agree with float64. */
 } sampling_rt_audit_report;
 
 SAMPLING_RT_API void sampling_rt_audit_report_init(sampling_rt_audit_report* report, size_t size);

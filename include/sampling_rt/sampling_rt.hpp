@@ -50,6 +50,7 @@ struct Initialized : Struct {
 using Options = detail::Initialized<sampling_rt_options, sampling_rt_options_init>;
 using SampleArgs = detail::Initialized<sampling_rt_sample_args, sampling_rt_sample_args_init>;
 using FilterArgs = detail::Initialized<sampling_rt_filter_args, sampling_rt_filter_args_init>;
+using ScoreArgs = detail::Initialized<sampling_rt_score_args, sampling_rt_score_args_init>;
 using VerifyArgs = detail::Initialized<sampling_rt_verify_args, sampling_rt_verify_args_init>;
 using TopKArgs = detail::Initialized<sampling_rt_topk_args, sampling_rt_topk_args_init>;
 using ModuleInfo = detail::Initialized<sampling_rt_module_info, sampling_rt_module_info_init>;
@@ -120,6 +121,15 @@ class Kernel {
 
   void filter_host(const SampleArgs& sampling, const FilterArgs& args) const {
     detail::check(sampling_rt_filter_host(handle_, &sampling, &args));
+  }
+
+  void score(const SampleArgs& sampling, const ScoreArgs& args,
+             sampling_rt_stream stream = nullptr) const {
+    detail::check(sampling_rt_score(handle_, &sampling, &args, stream));
+  }
+
+  void score_host(const SampleArgs& sampling, const ScoreArgs& args) const {
+    detail::check(sampling_rt_score_host(handle_, &sampling, &args));
   }
 
   void verify(const SampleArgs& target, const VerifyArgs& args,

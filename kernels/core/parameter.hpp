@@ -125,6 +125,13 @@ struct IdList {
   [[nodiscard]] i32 operator[](u32 i) const {
     return wide ? narrowed(static_cast<const i64*>(ids)[i]) : static_cast<const i32*>(ids)[i];
   }
+
+  /// Takes off the last id that is not padding. Gives padding if there is none.
+  i32 pop() {
+    i32 id = kPadding;
+    while (size != 0 && id == kPadding) id = (*this)[--size];
+    return id;
+  }
 };
 
 /// Rows of 32-bit or 64-bit elements. Without any, the width is 0.

@@ -64,18 +64,23 @@ struct Preparation {
   bool wide_bias;
   bool invalid;
   Penalties penalties;
+  u32 output_size;  ///< Even if no penalty reads the output.
 
   static Preparation none() {
-    return {nullptr, 0, 0, nullptr, {}, nullptr, false, false, Penalties::none()};
+    return {nullptr, 0, 0, nullptr, {}, nullptr, false, false, Penalties::none(), 0};
   }
 
   /// For a row whose slot is invalid.
   [[nodiscard]] Preparation with_only_mask() const {
-    return {mask, mask_words, 0, nullptr, {}, nullptr, false, true, Penalties::none()};
+    return {mask, mask_words, 0, nullptr, {}, nullptr, false, true, Penalties::none(), 0};
   }
 
   [[nodiscard]] const IdList& list(ListKind kind) const { return lists[static_cast<u32>(kind)]; }
   void set_drafts(IdList drafts) { lists[static_cast<u32>(ListKind::drafts)] = drafts; }
+
+  [[nodiscard]] IdList whole_output() const {
+    return {list(ListKind::output).ids, output_size, list(ListKind::output).wide};
+  }
 
   /// A mask that is narrower than the vocabulary bans the tokens past it, which are padding.
   [[nodiscard]] u32 past_mask() const { return mask_words == 0 ? ~0U : 0; }
@@ -124,8 +129,7 @@ inline Preparation preparation_of(const PreparationParams& params, u32 row, u32 
   const IdList bias = list(params.bias_ids, own.bias_length, true);
   const IdList prompt =
       list(joined ? params.history : params.prompt, own.prompt_length, used.read_prompt());
-  IdList output =
-      list(joined ? params.history : params.output, own.output_length, used.read_output());
+  IdList output = list(joined ? params.history : params.output, own.output_length, true);
   if (joined) {
     const auto start = static_cast<u64>(own.prompt_length.scalar);
     const u64 end =
@@ -133,6 +137,8 @@ inline Preparation preparation_of(const PreparationParams& params, u32 row, u32 
     valid_lengths = valid_lengths && start <= end;
     output = output.from(static_cast<u32>(lesser<u64>(start, output.size)));
   }
+  const u32 output_size = output.size;
+  if (own.output_length.array != nullptr && !used.read_output()) output.size = 0;
   return {masked && valid_mask ? static_cast<const u32*>(params.mask.row(static_cast<u32>(index)))
                                : nullptr,
           masked && valid_mask ? params.mask.width : 0,
@@ -142,7 +148,8 @@ inline Preparation preparation_of(const PreparationParams& params, u32 row, u32 
           params.bias_values.row(row),
           params.bias_values.wide,
           (masked && !valid_mask) || !valid_penalties || !valid_lengths,
-          used};
+          used,
+          output_size};
 }
 
 /// A probability as the order sees it: zero is masked, and a negative one is NaN.

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "core/chain.hpp"
-#include "core/sample_params.hpp"
+#include "core/distribution_params.hpp"
 #include "core/weights.hpp"
 
 namespace srt {

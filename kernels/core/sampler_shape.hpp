@@ -12,7 +12,7 @@ constexpr u32 kRunTiles = 4;
 /// Up to this k, the threshold of the candidates needs no histogram.
 constexpr u32 kSmallTopK = 64;
 
-/// The largest vocabulary whose tables, for bias, penalties, logprobs or drafts, fit in a block.
+/// The largest vocabulary whose tables, for edits, logprobs, kept sets or drafts, fit in a block.
 constexpr u32 kMaxVocabWithTables = 1U << 20;
 
 /// The fewest words of a table of edits. They hold the bitmaps and the entries of a tile.
@@ -21,7 +21,10 @@ constexpr u32 kLeastEditWords = 3 * kTileTokens;
 struct SamplerShape {
   u32 vocab;
   u32 top_k;
-  bool edits;  ///< Bias or penalties. Their table takes room from everything else.
+  bool edits;       ///< Bias, penalties or bans. Their table takes room from everything else.
+  bool second_sum;  ///< It sums another row by tiles too: the draft's, or that of the logprobs.
+  bool entropy;
+  bool drafts;
 
   [[nodiscard]] constexpr u32 tiles() const { return divide_up(vocab, kTileTokens); }
 
@@ -43,25 +46,24 @@ struct SamplerShape {
   /// Bins of the histogram over a whole row, each a count and a 64-bit mass.
   [[nodiscard]] constexpr u32 row_bins() const { return edits || vocab <= 1U << 18 ? 1024 : 2048; }
 
-  /// The shared memory that a kernel may declare. With `second_sum` it sums another row by tiles
-  /// too: the raw one, or the draft's. The table of edits follows, at one place in every kernel.
-  [[nodiscard]] constexpr u32 declared_bytes(bool second_sum) const {
-    const u32 fixed = (edits ? 13 : 12) * 1024;
+  /// The shared memory that a kernel may declare. The table of edits follows it.
+  [[nodiscard]] constexpr u32 declared_bytes() const {
+    const u32 fixed = ((edits ? 13 : 12) + (drafts ? 4 : 0)) * 1024;
     const u32 bytes = greater(groups() * 6, (row_bins() + 32) * 12) + candidates() * 8 +
-                      tiles() * (second_sum || edits ? 16 : 8) + fixed;
+                      tiles() * ((second_sum || edits ? 16 : 8) + (entropy ? 4 : 0)) + fixed;
     return divide_up(bytes, 16U) * 16;
   }
 
   /// How many blocks should share a multiprocessor. With edits they would spill, and have too
   /// little room for their tables.
-  [[nodiscard]] constexpr u32 resident_blocks(int arch, bool second_sum) const {
-    return srt::resident_blocks(arch, shared_bytes(second_sum), edits ? 1 : 2);
+  [[nodiscard]] constexpr u32 resident_blocks(int arch) const {
+    return srt::resident_blocks(arch, shared_bytes(), edits ? 1 : 2);
   }
 
   /// The least that a launch gives a block. It is at most 99 KiB, the limit on sm_86, sm_89 and
   /// sm_120.
-  [[nodiscard]] constexpr u32 shared_bytes(bool second_sum) const {
-    return declared_bytes(second_sum) + (edits ? kLeastEditWords * 4 : 0);
+  [[nodiscard]] constexpr u32 shared_bytes() const {
+    return declared_bytes() + (edits ? kLeastEditWords * 4 : 0);
   }
 };
 

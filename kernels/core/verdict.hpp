@@ -6,7 +6,7 @@
 
 #include "core/draft_tree.hpp"
 #include "core/options.hpp"
-#include "core/order.hpp"
+#include "core/sampler_shape.hpp"
 
 namespace srt {
 
@@ -15,14 +15,16 @@ struct Verdict {
   u32 child;  ///< The child that was accepted, or 0.
   u32 status;
 
-  static constexpr u32 kChildBits = 6;
-  static_assert(kMostNodes <= 1U << kChildBits && kIndexBits + kChildBits + kStatusBits <= 32);
+  static constexpr u32 kTokenBits = 20;
+  static constexpr u32 kChildBits = 8;
+  static_assert(kMaxVocabWithTables <= 1U << kTokenBits && kMostNodes <= 1U << kChildBits &&
+                kTokenBits + kChildBits + kStatusBits <= 32);
 
-  [[nodiscard]] u32 packed() const { return (status << kChildBits | child) << kIndexBits | token; }
+  [[nodiscard]] u32 packed() const { return (status << kChildBits | child) << kTokenBits | token; }
 
   static Verdict unpack(u32 bits) {
-    return {bits & kLastIndex, bits >> kIndexBits & ((1U << kChildBits) - 1),
-            bits >> (kIndexBits + kChildBits)};
+    return {bits & ((1U << kTokenBits) - 1), bits >> kTokenBits & ((1U << kChildBits) - 1),
+            bits >> (kTokenBits + kChildBits)};
   }
 };
 
@@ -40,8 +42,11 @@ inline bool is_possible(float q) { return q > 0 && q <= 1.01F; }
 /// With probability min(1, p / q). A p that is below q only by rounding counts as equal.
 inline bool accepts(float p, float q, double coin) { return coin * q * (1 - 0x1p-20) < p; }
 
+/// The weight of a residual probability of 1.
+constexpr float kFullResidual = 0x1p60F;
+
 inline u64 residual_weight(float p, float q) {
-  return static_cast<u64>(at_least(p - q, 0) * 0x1p60F);
+  return static_cast<u64>(at_least(p - q, 0) * kFullResidual);
 }
 
 /// `target_only` with thresholds. With none, the accepted child is the one with the token `drawn`
@@ -68,8 +73,23 @@ inline u32 loosely_accepted(const VerifyParams& params, const DraftTree& tree, u
   return matched;
 }
 
+/// Writes the token at `depth`, and the node that it follows.
+inline void emit(const VerifyParams& params, u32 request, u32 depth, i64 token, i64 node) {
+  const u64 at = u64{request} * params.nodes + depth;
+  write_id(params.tokens, params.wide_tokens, at, token);
+  if (params.path != nullptr) write_id(params.path, params.wide_tokens, at, node);
+}
+
+/// Writes what follows a request's last token.
+inline void finish_request(const VerifyParams& params, u32 request, u32 emitted, u32 status) {
+  SRT_ROLLED
+  for (u32 depth = emitted; depth < params.nodes; ++depth) emit(params, request, depth, -1, -1);
+  params.accepted.write(params.wide_tokens, request, emitted - 1);
+  params.report(request, status);
+}
+
 /// Follows verdicts from the root:
-///   for (Walk walk{}; !walk.done;) walk.step(params, request, verdict_on(walk.node));
+///   for (walk.start(0); !walk.done;) walk.step(params, request, tree, verdict_on(walk.node));
 struct Walk {
   u32 node;
   u32 emitted;
@@ -78,16 +98,17 @@ struct Walk {
   bool rejected;  ///< From then on a chain is followed only to count what agrees.
   bool done;
 
-  /// If `writes`, it writes the request's outputs as it goes.
-  void step(const VerifyParams& params, u32 request, Verdict verdict, bool writes = true) {
-    const auto write = [&](u32 depth, i64 token, i64 from) {
-      const u64 at = u64{request} * params.nodes + depth;
-      write_id(params.tokens, params.wide_tokens, at, token);
-      if (params.path != nullptr) write_id(params.path, params.wide_tokens, at, from);
-    };
+  void start(u32 first_node) { *this = {first_node, 0, 0, 0, false, false}; }
+
+  /// Whether the verdict that a parallel launch left for the node will do.
+  [[nodiscard]] static bool takes_parallel_verdict() { return true; }
+
+  /// If `writes`, it writes the request's outputs as it goes. It does not read the tree.
+  void step(const VerifyParams& params, u32 request, const DraftTree& /*tree*/, Verdict verdict,
+            bool writes = true) {
     if (verdict.child != 0) ++agreed;
     if (!rejected) {
-      if (writes) write(emitted, verdict.token, node);
+      if (writes) emit(params, request, emitted, verdict.token, node);
       ++emitted;
       status |= verdict.status;
       rejected = verdict.child == 0;
@@ -95,11 +116,8 @@ struct Walk {
     done = rejected && (params.agreed.data == nullptr || node + 2 >= params.nodes);
     node = rejected ? node + 1 : verdict.child;
     if (!done || !writes) return;
-    SRT_ROLLED
-    for (u32 depth = emitted; depth < params.nodes; ++depth) write(depth, -1, -1);
-    params.accepted.write(params.wide_tokens, request, emitted - 1);
     params.agreed.write(params.wide_tokens, request, agreed);
-    params.report(request, status);
+    finish_request(params, request, emitted, status);
   }
 };
 

@@ -77,6 +77,27 @@ struct BasicWeigher {
     return static_cast<u64>(tile.sum * ratio(tile.max) * kFullWeight);
   }
 
+  // A token's moment is its ratio times its surprise. Over the mass, the moments add up to how far
+  // the entropy lies above the least surprise of any token.
+
+  /// Minus the ratio's logarithm to the base 2, and at most 64. `max` may be +inf.
+  [[nodiscard]] float surprise(float x) const { return x == max ? 0 : in_bits(drop(x)); }
+
+  /// A surprise in other units, which take less work. For a finite max.
+  [[nodiscard]] float drop(float x) const { return at_least(difference(x), inv_temp.lowest); }
+  [[nodiscard]] float in_bits(float drop) const { return drop * -inv_temp.scale; }
+
+  /// In the units of a weight, as is the next.
+  [[nodiscard]] u64 moment(float x) const {
+    return x == max ? 0 : static_cast<u64>(ratio(x) * surprise(x) * kFullWeight);
+  }
+
+  /// `within` is the moment of the tile's tokens about its own maximum.
+  [[nodiscard]] u64 moment(TileSummary tile, float within) const {
+    return static_cast<u64>(at_least(fused(surprise(tile.max), tile.sum, within), 0) *
+                            ratio(tile.max) * kFullWeight);
+  }
+
   /// The ratio as far down as a normal f32 goes, and then 0. `max` may be +inf.
   [[nodiscard]] float fine_ratio(float x) const {
     if (input.probs && is_linear()) return x == max ? 1 : ratio(x);

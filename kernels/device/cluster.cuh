@@ -6,6 +6,7 @@
 #pragma once
 
 #include "device/ptx.cuh"
+#include "device/warp.cuh"
 
 namespace srt::cluster {
 
@@ -35,6 +36,12 @@ inline void leave() {
 template <class T>
 const T& peer(const T& own, u32 from) {
   return *(size() == 1 ? &own : ptx::in_block(&own, from));
+}
+
+/// The sum of the twins of an object in this block's shared memory. For a whole warp.
+template <class T>
+T total(const T& own) {
+  return warp::sum(warp::lane() < size() ? peer(own, warp::lane()) : T{0});
 }
 
 }  // namespace srt::cluster

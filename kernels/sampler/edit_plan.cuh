@@ -1,8 +1,9 @@
 // What a row's table of edits holds, and where.
 //
-// The table takes all the shared memory that follows what the kernel declares. It has up to three
+// The table takes all the shared memory that follows what the kernel declares. It has up to four
 // bitmaps, each with a bit for each token, and a row has only those that it needs:
 //
+//   barred   tokens that are banned, or that a list of allowed ones leaves out
 //   seen     tokens that the history has, and whose count is 0 or is read from `output_counts`
 //   output   tokens of the output's list. With a frequency penalty, each has an entry for its count
 //   biased   tokens with a bias. Each has an entry for it
@@ -18,13 +19,13 @@ namespace srt::sampler {
 /// The table's memory, in words: some spare ones, the flags, the bitmaps, their ranks, and the
 /// entries.
 inline u32* edit_words() {
-  return &ptx::dynamic_shared<u32>() + kShape.declared_bytes(true) / sizeof(u32);
+  return &ptx::dynamic_shared<u32>() + kShape.declared_bytes() / sizeof(u32);
 }
 
 inline u32& edit_word(u32 place) { return edit_words()[place]; }
 inline u16& edit_half(u32 place) { return reinterpret_cast<u16*>(edit_words())[place]; }
 
-inline u32 edit_room() { return (ptx::dynamic_shared_bytes() - kShape.declared_bytes(true)) / 4; }
+inline u32 edit_room() { return (ptx::dynamic_shared_bytes() - kShape.declared_bytes()) / 4; }
 
 /// Its members are places in `edit_words`, unless they say otherwise.
 struct alignas(16) EditPlan {
@@ -37,7 +38,7 @@ struct alignas(16) EditPlan {
 
   EditPlan() = default;
 
-  explicit EditPlan(const Preparation& preparation) {
+  EditPlan(const Preparation& preparation, bool has_bans) {
     const auto has = [&](ListKind kind) { return preparation.list(kind).size != 0; };
     const Penalties penalties = Config::kPenalties ? preparation.penalties : Penalties::none();
     const bool has_list = has(ListKind::output) || has(ListKind::drafts);
@@ -53,12 +54,14 @@ struct alignas(16) EditPlan {
     // What is left holds the entries of any one tile.
     const u32 room = edit_room() - kFirstBitmap - 2 * kTileTokens - kGap;
     const u32 ranked_bitmaps = has_counts + has_bias;
-    const u32 each = (2 * (has_seen + has_output + has_bias) + ranked_bitmaps) * (kTileWords / 2);
+    const u32 bitmaps = has_bans + has_seen + has_output + has_bias;
+    const u32 each = (2 * bitmaps + ranked_bitmaps) * (kTileWords / 2);
     tiles = each * kTiles <= room ? kTiles : room / each;
 
     const u32 words = tiles * kTileWords;
     marked_end = kFirstBitmap;
     const auto take = [&](bool wanted) { return wanted ? (marked_end += words) - words : 0; };
+    barred = take(has_bans);
     seen = take(has_seen);
     output = take(has_output);
     biased = take(has_bias);
@@ -83,9 +86,10 @@ struct alignas(16) EditPlan {
   /// Of a word of the bitmaps that have entries.
   u16& rank_of(u32 word) const { return edit_half(ranks + word); }
 
-  u32 seen;  ///< 0 if the row has no such bitmap, as are the next three.
+  u32 seen;  ///< 0 if the row has no such bitmap, as are the next four.
   u32 output;
   u32 biased;
+  u32 barred;
   u32 for_prompt;
   u32 ranks;  ///< In halves of words, where the rank of word 0 would be.
   u32 entries;

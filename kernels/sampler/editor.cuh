@@ -14,14 +14,17 @@ struct EditBits {
     seen = Config::kPenalties && plan.seen != 0 ? words[plan.seen] >> first % 32 : 0;
     output = Config::kPenalties && plan.output != 0 ? words[plan.output] >> first % 32 : 0;
     biased = Config::kLogitBias && plan.biased != 0 ? words[plan.biased] >> first % 32 : 0;
+    barred = Config::kBans && plan.barred != 0 ? words[plan.barred] >> first % 32 : 0;
   }
 
+  /// Those whose value an Editor changes.
   u32 any() const { return seen | output | biased; }
 
   u32 first;
   u32 seen;
   u32 output;
   u32 biased;
+  u32 barred;
 };
 
 /// Edits the tokens that some EditBits describe.

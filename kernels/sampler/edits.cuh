@@ -11,8 +11,8 @@ class EditTable {
  public:
   /// Covers a row that has no lists, and nothing of any other. For one thread, and a barrier must
   /// follow.
-  void start_row(const Preparation& preparation) {
-    const EditPlan plan(preparation);
+  void start_row(const Preparation& preparation, bool has_bans) {
+    const EditPlan plan(preparation, has_bans);
     plan_ = plan;
     first_marked_ = first_tile_ = 0;
     end_tile_ = plan.has_lists || plan.changes_row() ? 0 : kTiles;
@@ -20,7 +20,7 @@ class EditTable {
 
   /// Moves the window to start at `first_tile`, and returns whether it has entries to fill. A
   /// barrier must come before this, and after the window's last step.
-  bool move_to(const Preparation& preparation, u32 first_tile) {
+  bool move_to(const Preparation& preparation, const Bans& bans, u32 first_tile) {
     const bool again = warp::uniform(has_window());
     const bool marks_once = warp::uniform(plan_.marks_once());
     const u32 first_marked = marks_once ? 0 : first_tile * kTileTokens;
@@ -29,7 +29,7 @@ class EditTable {
       Marks::clear(0);
       __syncthreads();
     }
-    if (!again || !marks_once) Marks::set(preparation, plan_, first_marked);
+    if (!again || !marks_once) Marks::set(preparation, bans, plan_, first_marked);
 
     u32 tiles = min(plan_.tiles, kTiles - first_tile);
     if (clears_words()) {

@@ -47,15 +47,18 @@ class Candidates {
     __syncthreads();
   }
 
-  /// Gathers the tokens in two ranges, which the caller knows to fit, by reading the whole row.
-  u32 gather_ranges(Row row, ValueRange one, ValueRange other) {
+  /// Gathers the tokens in two ranges, which the caller knows to fit, by reading the row. `tiles`
+  /// is as in TileFilter.
+  u32 gather_ranges(Row row, ValueRange one, ValueRange other, const TileSummary* tiles) {
     cluster::sync();  // No block still reads the previous list.
     if (threadIdx.x == 0) own_count_ = 0;
     __syncthreads();
-    row.for_each_octet(Direction::forwards, [&](u32 first, const Row::Octet& octet) {
-      if (octet.max() < fminf(one.low, other.low)) return;
+    const float least = fminf(one.low, other.low);
+    const auto visit = [&](u32 first, const Row::Octet& octet) {
+      if (octet.max() < least) return;
       append(row, octet, first, [&](float x) { return one.holds(x) | other.holds(x); });
-    });
+    };
+    row.for_each_octet(Direction::forwards, visit, {tiles, least});
     return merge();
   }
 

@@ -88,6 +88,8 @@ class ListRanking {
     built_ = {};
   }
 
+  float low() const { return values_.low; }
+
   Prefix prefix(Limit limit, InverseTemperature inv_temp) {
     const Weigher weigher{inv_temp, row_max_};
     const float threshold = fmaxf(limit.threshold, values_.low);

@@ -15,7 +15,7 @@ class LongRanking {
     list_.reset(size, head);
   }
 
-  /// The size of the head while it has answered every question, and then 0.
+  /// The size of the list if it has every token of the last answer, and otherwise 0.
   u32 listed() const { return listed_; }
 
   /// `next` is for RowRanking::find_bin.
@@ -30,7 +30,12 @@ class LongRanking {
         list_.reset(row_.gathered(), bin.values, bin.count);
       }
       const Prefix rest = list_.prefix(remainder(limit, before), inv_temp);
+      if (listed_ == 0 && row_.has_head()) {
+        listed_ = row_.gathered();
+        list_.reset(listed_, {list_.low(), row_.row_max()});
+      }
       if (rest.end != End::unknown) return after(before, rest);
+      row_.expect_end(limit, inv_temp, rest, list_.low());
     }
   }
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "device/merge.cuh"
-#include "sampler/edit_plan.cuh"
+#include "sampler/ban_marks.cuh"
 
 namespace srt::sampler {
 
@@ -22,17 +22,22 @@ class Marks {
   /// Makes way for any row's bitmaps. It is left to the threads from `first_thread` on, and a
   /// barrier must follow.
   static void clear(u32 first_thread) {
-    constexpr u32 kBitmaps = (Config::kLogitBias ? 1 : 0) + (Config::kPenalties ? 2 : 0);
+    constexpr u32 kBitmaps =
+        (Config::kLogitBias ? 1 : 0) + (Config::kPenalties ? 2 : 0) + (Config::kBans ? 1 : 0);
     constexpr u32 kWords = EditPlan::kFirstBitmap + kBitmaps * kTiles * EditPlan::kTileWords;
     if (threadIdx.x >= first_thread) zero_edit_words({0, min(kWords, edit_room())}, first_thread);
   }
 
   /// Sets the bits for the tokens from `first` on. For the whole cluster, once after each `clear`.
   /// It leaves the same bitmaps in every block, and ends with a barrier.
-  static void set(const Preparation& preparation, const EditPlan& plan, u32 first) {
+  static void set(const Preparation& preparation, const Bans& bans, const EditPlan& plan,
+                  u32 first) {
     const u32 tokens = min(kVocab - first, plan.tiles * kTileTokens);
     u32 flags = 0;
-    for_each_part(preparation, (1U << kListKinds) - 1, [&](const ListPart& part) {
+    if (Config::kBans && warp::uniform(plan.barred != 0))
+      flags = BanMarks(plan.barred, {first, tokens}).set(bans, preparation) ? 0 : kBadId;
+    constexpr u32 kKinds = Config::kLogitBias || Config::kPenalties ? (1U << kListKinds) - 1 : 0;
+    for_each_part(preparation, kKinds, [&](const ListPart& part) {
       const u32 bitmap = plan.bitmap_for(part.kind);
       const Span marked{first, bitmap != 0 ? tokens : 0};
       part.for_each_chunk([&](u32 start, const Chunk& chunk) {

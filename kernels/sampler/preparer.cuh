@@ -2,8 +2,8 @@
 //
 // Whatever is done to a row before the chain answers three questions here: `allowed_from` says
 // which tokens may be drawn, `edited_from` which have another value, and `editor_of` what that
-// value is. Row and ScannedTile combine the answers, and nothing else knows of masks, bias or
-// penalties.
+// value is. Row and ScannedTile combine the answers, and nothing else knows of masks, bans, bias
+// or penalties. The bans are among the edits, since they are known only for covered tiles.
 #pragma once
 
 #include "sampler/editor.cuh"
@@ -18,16 +18,25 @@ class Preparer {
 
   static Preparer& get() { return ptx::dynamic_shared<Preparer>(); }
 
-  /// For the whole block, as is the next. One thread calls make(), which gives the Preparation of
-  /// `row`.
-  template <class Make>
-  void start_row(const void* row, Make make) {
+  /// For the whole block, as are the next two. One thread calls preparation(), and one of another
+  /// warp bans().
+  template <class MakePreparation, class MakeBans>
+  void start_row(const void* row, MakePreparation preparation, MakeBans bans) {
     if (this != &get()) __trap();  // The compiler settles this.
-    if (!kActs || threadIdx.x != 3 * warp::kLanes) return;
-    const Preparation preparation = make();
-    preparation_ = preparation;
+    if (Config::kBans && threadIdx.x == 5 * warp::kLanes) bans_ = bans();
+    if (!kActs || threadIdx.x != kOwnThread) return;
+    const Preparation made = preparation();
+    preparation_ = made;
     row_ = static_cast<const char*>(row);
-    if constexpr (kEdits) edits_.start_row(preparation);
+    if constexpr (kEdits && !Config::kBans) edits_.start_row(made, false);
+  }
+
+  /// After a barrier, and another must follow.
+  void finish_start() {
+    if (Config::kBans && threadIdx.x == kOwnThread) edits_.start_row(preparation_, bans_.any());
+    const u32 word = threadIdx.x * (kTileTokens / 32);
+    if (Config::kBitmask && word < preparation_.mask_words)
+      ptx::prefetch_to_l2(preparation_.mask + word);
   }
 
   /// It is left to the warps that read no parameters.
@@ -49,13 +58,6 @@ class Preparer {
       ptx::prefetch_to_l1(static_cast<const char*>(table.row(all.slot(index).index)) + byte);
   }
 
-  /// For the whole block, after `clear` and a barrier.
-  void prefetch_mask() const {
-    const u32 word = threadIdx.x * (kTileTokens / 32);
-    if (Config::kBitmask && word < preparation_.mask_words)
-      ptx::prefetch_to_l2(preparation_.mask + word);
-  }
-
   bool has_edits() const { return kEdits && edits_.plan().changes_row(); }
 
   /// Whether it leaves this row as it is.
@@ -63,7 +65,9 @@ class Preparer {
     return (!Config::kBitmask || preparation_.mask_words == 0) && !has_edits();
   }
 
-  bool has_invalid_parameter() const { return preparation_.invalid; }
+  bool has_invalid_parameter() const {
+    return preparation_.invalid || (Config::kBans && bans_.invalid);
+  }
   u32 status() const { return kEdits && Marks::saw_bad_id() ? kStatusBadId : 0; }
 
   /// Returns the end of the tiles that are then covered. For the whole cluster, which covers a
@@ -87,6 +91,8 @@ class Preparer {
   Editor editor_of(EditBits bits) const { return {edits_, preparation_, bits}; }
 
  private:
+  static constexpr u32 kOwnThread = 3 * warp::kLanes;
+
   /// For the window from `first_tile` on. Unless ptxas can prove that warps enter and leave it
   /// whole, it keeps nothing of the kernel in uniform registers, and spills four times as much.
   __noinline__ static void fill_table(u32 first_tile) {
@@ -96,7 +102,11 @@ class Preparer {
   }
 
   void fill(u32 first_tile) {
-    if (!edits_.move_to(preparation_, first_tile)) return;
+    if (!edits_.move_to(preparation_, bans_, first_tile)) return;
+    if constexpr (Config::kLogitBias || Config::kPenalties) fill_entries();
+  }
+
+  void fill_entries() {
     edits_.record(preparation_);
     const bool repeats = Config::kLogitBias && warp::uniform(Marks::bias_repeats());
     if (repeats) RepeatedBias::add_all(preparation_, edits_, row_);
@@ -107,6 +117,7 @@ class Preparer {
   EditTable edits_;
   Preparation preparation_;
   const char* row_;
+  Bans bans_;
 };
 
 }  // namespace srt::sampler

@@ -4,6 +4,7 @@
 #pragma once
 
 #include "core/draw.hpp"
+#include "core/philox.hpp"
 #include "sampler/scan.cuh"
 
 namespace srt::sampler {

@@ -3,25 +3,11 @@
 
 #include "sampler/masking.cuh"
 #include "sampler/preparer.cuh"
+#include "sampler/source.cuh"
 
 namespace srt::sampler {
 
 static_assert(kRunTokens == kThreads * Octet::kTokens, "a run is an octet for each thread");
-
-/// Tokens past the vocabulary read as masked.
-template <Dtype kType, Values kValues>
-struct Vocabulary {
-  static constexpr u32 kOutside = kValues == Values::probs ? 0 : minus_infinity_word(kType);
-
-  static constexpr bool kOftenMisaligned = kVocab % 8 != 0;
-
-  static bool contains(u32 token) { return token < kVocab; }
-  static bool contains(u32 first, u32 i) { return first < (kVocab + 7 - i) / 8 * 8; }
-  static bool has_pack(u32 first) { return first < kVocab; }
-  static bool has_vectors(const char* base, u32 /*first*/, u32 end) {
-    return reinterpret_cast<u64>(base) % 16 == 0 && (kVocab % 8 == 0 || end <= kVocab);
-  }
-};
 
 /// The largest value of a stored octet. Stored probabilities are ranked and weighed as they are,
 /// since any that is not positive has no weight.
@@ -31,11 +17,38 @@ float max_of(const Stored& stored) {
   return kValues == Values::probs && largest <= 0 ? -infinity() : largest;
 }
 
+/// A bit for each token of an octet that lies in a prefix.
+template <class Octet>
+u32 kept_bits(const Octet& octet, u32 first, Boundary boundary) {
+  u32 bits = 0;
+#pragma unroll
+  for (u32 i = 0; i < Octet::kTokens; ++i)
+    bits |= boundary.keeps(octet[i], first + i) ? 1U << i : 0;
+  return bits;
+}
+
+/// The tiles that a pass over a row must read. By default that is all of them.
+struct TileFilter {
+  const TileSummary* tiles = nullptr;  ///< This block's, by slot.
+  float least = 0;                     ///< A tile whose maximum is lower is left out.
+
+  /// The first of start, start + step and so on that is wanted, or past the row. For a whole warp.
+  u32 first_from(u32 start, u32 step) const {
+    const auto skips = [&] {
+      return start < kTiles * kTileTokens && tiles[slot_of(start / kTileTokens)].max < least;
+    };
+#pragma unroll 1
+    while (tiles != nullptr && __any_sync(warp::kAll, skips())) start += step;
+    return start;
+  }
+};
+
 /// It gives values one at a time (`at`) or by octets (`values`). With kWithPreparer they have been
 /// through a Preparer, and a tile can be read only while it is covered.
-template <Dtype kType, Values kValues, bool kWithPreparer>
+template <class Source, Values kValues, bool kWithPreparer>
 class BasicRow {
  public:
+  static constexpr Dtype kType = Source::kType;
   static constexpr bool kPrepared = kWithPreparer;
   static constexpr bool kWindowed = kPrepared && kEdits;
 
@@ -60,14 +73,12 @@ class BasicRow {
     bool holds(u32 token) const { return !kWindowed || token / kTileTokens - first < end - first; }
   };
 
-  /// Working the address out again before each load would cost 0.6% on an H100.
-  BasicRow(const void* rows, u64 offset)
-      : reader_(ptx::opaque(static_cast<const char*>(rows) + offset * size_of(kType)), {}) {}
+  BasicRow(const void* rows, u64 offset, bool of_draft = false) : reader_(rows, offset, of_draft) {}
 
   const void* address() const { return reader_.address(0); }
 
-  /// The same row as the model gave it.
-  BasicRow<kType, kValues, false> raw() const { return {address(), 0}; }
+  /// The same row as the model gave it. It is not a draft's.
+  BasicRow<TargetSource, kValues, false> raw() const { return {address(), 0}; }
 
   /// Returns the end of the tiles that are then covered. For the whole cluster.
   u32 cover(u32 tile) const { return kPrepared ? Preparer::get().cover(tile) : kTiles; }
@@ -182,29 +193,65 @@ class BasicRow {
   /// Calls visit(first, octet) for all of this block's tokens, in every lane of a warp. It goes by
   /// runs, which spread the work more evenly than tiles. Windows only move forwards.
   template <class Visit>
-  void for_each_octet(Direction direction, Visit visit) const {
-    constexpr u32 kRunsAhead = 8 / size_of(kType);
+  void for_each_octet(Direction direction, Visit visit, TileFilter filter = {}) const {
     u32 step = cluster::size() * kRunTokens;
-    u32 start = cluster::rank() * kRunTokens + warp::index() * warp::kLanes * Stored::kTokens;
+    u32 start = first_of_warp();
     if (direction == Direction::backwards && !kWindowed) {
       start += (kTiles * kTileTokens - 1 - start) & -step;  // With no run, it stays out of range.
       step = -step;
     }
-    const u32 own = warp::lane() * Stored::kTokens;
-    Loaded<Stored> next = load_octet(start + own);
+    start = filter.first_from(start, step);
+    Loaded<Stored> next = load_octet(start + warp::lane() * Stored::kTokens);
+    for_each_window([&](Window window) {
+      take_octets(window, start, step, filter, next, [&](u32 first, const Octet& octet) {
+        visit(first, octet);
+        return true;
+      });
+    });
+  }
+
+  /// The same forwards, but `take` may refuse an octet by returning false in the whole warp. The
+  /// block then calls make_room(), after a barrier, and that octet is offered again.
+  template <class Take, class MakeRoom>
+  void offer_each_octet(Take take, MakeRoom make_room, TileFilter filter) const {
+    const u32 step = cluster::size() * kRunTokens;
+    u32 start = filter.first_from(first_of_warp(), step);
     for_each_window([&](Window window) {
 #pragma unroll 1
-      for (; start < window.end * kTileTokens; start += step) {
-        const Loaded<Stored> loaded = next;
-        next = load_octet(start + own + step);
-        reader_.prefetch(start + own + kRunsAhead * step);
-        visit(start + own, values(loaded, start + own));
+      while (true) {
+        Loaded<Stored> next = load_octet(start + warp::lane() * Stored::kTokens);
+        const bool all = take_octets(window, start, step, filter, next, take);
+        if (warp::uniform(__syncthreads_or(!all)) == 0) return;
+        make_room();
       }
     });
   }
 
  private:
   static constexpr u32 kLineTokens = 128 / size_of(kType);
+
+  /// The warp's first token in the block's first run.
+  static u32 first_of_warp() {
+    return cluster::rank() * kRunTokens + warp::index() * warp::kLanes * Stored::kTokens;
+  }
+
+  /// Moves `start` to the end of the window, unless `take` refuses. `next` was loaded from there.
+  template <class Take>
+  bool take_octets(Window window, u32& start, u32 step, TileFilter filter, Loaded<Stored>& next,
+                   Take take) const {
+    constexpr u32 kRunsAhead = 8 / size_of(kType);
+    const u32 own = warp::lane() * Stored::kTokens;
+#pragma unroll 1
+    while (start < window.end * kTileTokens) {
+      const Loaded<Stored> loaded = next;
+      const u32 following = filter.first_from(start + step, step);
+      next = load_octet(following + own);
+      reader_.prefetch(start + own + kRunsAhead * step);
+      if (!take(start + own, values(loaded, start + own))) return false;
+      start = following;
+    }
+    return true;
+  }
 
   static float convert(float x) { return kValues == Values::probs ? value_of_probability(x) : x; }
 
@@ -216,14 +263,18 @@ class BasicRow {
   /// double the kernel, and its time to compile.
   __noinline__ static Octet edited(Octet octet, u32 first, u32 wanted) {
     const EditBits bits = Preparer::get().edited_from(first);
+    if constexpr (Config::kBans) {
+      wanted &= ~bits.barred;
+      octet = sampler::masked<minus_infinity_word(Dtype::f32)>(octet, ~bits.barred);
+    }
     if ((bits.any() & wanted) == 0) return octet;
     Preparer::get().editor_of(bits).apply(octet, wanted);
     return octet;
   }
 
-  Reader<Vocabulary<kType, kValues>, kType> reader_;
+  Source reader_;
 };
 
-using Row = BasicRow<kDtype, Config::kInput, Preparer::kActs>;
+using Row = BasicRow<SampledSource<>::Type, Config::kInput, Preparer::kActs>;
 
 }  // namespace srt::sampler

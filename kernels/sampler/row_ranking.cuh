@@ -3,6 +3,7 @@
 #pragma once
 
 #include "sampler/histogram.cuh"
+#include "sampler/threshold.cuh"
 #include "sampler/ties.cuh"
 
 namespace srt::sampler {
@@ -52,18 +53,33 @@ class RowRanking {
   };
 
   /// Ranks the tokens from `threshold` up, and the rest if need be. It uses `candidates` and `ties`
-  /// one at a time.
-  RowRanking(Storage& storage, Candidates& candidates, TieCounts& ties, Row row, float row_max,
-             float threshold)
+  /// one at a time. `tiles` is as in TileFilter. With `lists_head` it gathers the tokens ahead of a
+  /// bin too, if they fit.
+  RowRanking(Storage& storage, Candidates& candidates, TieCounts& ties, Row row,
+             const TileSummary* tiles, float row_max, float threshold, bool lists_head)
       : storage_(storage),
         candidates_(candidates),
         ties_(ties),
         row_(row),
+        tiles_(tiles),
         row_max_(row_max),
-        threshold_(threshold) {}
+        threshold_(threshold),
+        lists_head_(lists_head) {}
 
   /// The number of candidates that it has gathered.
   u32 gathered() const { return gathered_; }
+
+  float row_max() const { return row_max_; }
+
+  /// Whether those are all the tokens down to the bin that it last found.
+  bool has_head() const { return lists_head_ && has_head_; }
+
+  /// Raises the threshold if `limit` is likely to end soon after `head`, the tokens from `low` up.
+  void expect_end(Limit limit, InverseTemperature inv_temp, Prefix head, float low) {
+    const float guess = threshold_after({inv_temp, row_max_}, limit, head, low);
+    threshold_ = fmaxf(threshold_, guess);
+    is_sparse_ = guess > -infinity();
+  }
 
   /// The next question is likely to be point_in(this answer's mass, `next`), unless that is 0. Its
   /// bin is then gathered in the same pass.
@@ -93,6 +109,7 @@ class RowRanking {
       before = before + bin.before;
       if (bin.index != held_[0].bin && bin.index != held_[1].bin) {
         const u64 mass = lesser(limit.mass, bin.before.mass + bin.own.mass);
+        has_head_ = whole && before.count + bin.own.count <= kCandidates;
         hold(bins, bin,
              whole && next != 0 ? histogram.find({kAnyCount, point_in(mass, next)}) : bin);
       }
@@ -117,6 +134,9 @@ class RowRanking {
     ValueRange values{};
   };
 
+  /// Testing the tiles costs time where few can be left out.
+  const TileSummary* tiles() const { return is_sparse_ ? tiles_ : nullptr; }
+
   void build(ValueBins bins, Weigher weigher) {
     auto& histogram = storage_.histogram;
     histogram.clear();
@@ -125,7 +145,7 @@ class RowRanking {
     u32 pending_bin = 0;
     Tally pending{0, 0};
     const ValueRange range = bins.range();
-    row_.for_each_octet(Direction::backwards, [&](u32 /*first*/, const Row::Octet& octet) {
+    const auto add = [&](u32 /*first*/, const Row::Octet& octet) {
       const float high = octet.max();
       if (!__any_sync(warp::kAll, high >= range.low)) return;
       u32 held = 0;
@@ -164,14 +184,16 @@ class RowRanking {
         histogram.add((held >> i & 1) != 0 ? own_bin : histogram.discarded(),
                       {1, weigher.weight(octet[i])});
       }
-    });
+    };
+    row_.for_each_octet(Direction::backwards, add, {tiles(), range.low});
     histogram.add(pending_bin, pending);
     histogram.accumulate();
   }
 
   /// Takes `also` too if both fit.
   void hold(ValueBins bins, Bin bin, Bin also) {
-    const u32 other = bin.own.count + also.own.count <= kCandidates ? also.index : bin.index;
+    const bool both = !has_head() && bin.own.count + also.own.count <= kCandidates;
+    const u32 other = both ? also.index : bin.index;
     u32* edges = storage_.bin_edges;
     if (const u32 i = warp::index(); i < 4) {
       const u32 edge = bins.first_before((i < 2 ? bin.index : other) + 1 - i % 2) - i % 2;
@@ -181,7 +203,9 @@ class RowRanking {
     held_[0] = {bin.index, {value_of_ordinal(edges[0]), value_of_ordinal(edges[1])}};
     held_[1] = {other, {value_of_ordinal(edges[2]), value_of_ordinal(edges[3])}};
     if (bin.own.count <= kCandidates) {
-      gathered_ = candidates_.gather_ranges(row_, held_[0].values, held_[1].values);
+      const ValueRange more =
+          has_head() ? ValueRange{held_[0].values.low, row_max_} : held_[1].values;
+      gathered_ = candidates_.gather_ranges(row_, held_[0].values, more, tiles());
     } else {
       held_[0].values = ties_.count(row_, held_[0].values);
     }
@@ -191,11 +215,15 @@ class RowRanking {
   Candidates& candidates_;
   TieCounts& ties_;
   Row row_;
+  const TileSummary* tiles_;
   float row_max_;
   float threshold_;
+  bool lists_head_;
   BuiltFor built_;
   Held held_[2];
   u32 gathered_ = 0;
+  bool has_head_ = false;
+  bool is_sparse_ = false;
 };
 
 }  // namespace srt::sampler

@@ -9,6 +9,7 @@ namespace srt::sampler {
 struct Wanted {
   u32 draw_version;  ///< 0 for no token.
   bool cut;          ///< Only with kKeepsCut.
+  u32 leading = 0;   ///< How many of the kept tokens will be listed.
 };
 
 /// A kernel says what it needs through `Policy`:
@@ -28,12 +29,12 @@ class Sampler {
       s_.proposals.set_random(attempt, source().bits(attempt));
   }
 
-  /// Clears every phase, and reads the row's parameters into shared memory. One thread calls
-  /// request(), and one of another warp preparation(), so that the two run side by side. It waits
-  /// for earlier kernels, as late as it can. `params` and `index` serve only to prefetch.
-  template <class MakeRequest, class MakePreparation>
+  /// Clears every phase, and reads the row's parameters into shared memory. Threads of three warps
+  /// call request(), preparation() and bans(), so that those run side by side. It waits for earlier
+  /// kernels, as late as it can. `params` and `index` serve only to prefetch.
+  template <class MakeRequest, class MakePreparation, class MakeBans>
   void begin(const DistributionParams& params, u32 index, Row row, MakeRequest request,
-             MakePreparation preparation) const {
+             MakePreparation preparation, MakeBans bans) const {
     s_.classes.clear();
     s_.candidates.clear();
     s_.argmax.clear();
@@ -42,7 +43,8 @@ class Sampler {
     scratch_.head.threshold.clear();
     scratch_.last_bin.clear();
     if (threadIdx.x == 0) s_.request = request();
-    s_.preparer.start_row(row.address(), preparation);
+    if (Config::kKept && clears_words()) s_.leading = -infinity();
+    s_.preparer.start_row(row.address(), preparation, bans);
     wait_for_earlier_kernels();
     Preparer::prefetch_lists(params, index);
     row.prefetch_first_tiles();
@@ -51,29 +53,37 @@ class Sampler {
     if constexpr (Preparer::kActs) {
       if (threadIdx.x == 0 && s_.preparer.has_invalid_parameter())
         s_.request = greedy_request(true);
-      s_.preparer.prefetch_mask();
+      s_.preparer.finish_start();
       __syncthreads();
     }
   }
 
-  /// The same for row `index` of a batch, which it returns.
-  Row begin(const DistributionParams& params, u32 index) const {
+  /// The same for row `index` of a batch, which it returns. Its request passes through adjust().
+  template <class Adjust>
+  Row begin(const DistributionParams& params, u32 index, Adjust adjust) const {
     const SourceRow source = params.source(index);
     const Row row(params.logits, source.index * params.row_stride);
     begin(
         params, index, row,
         [&] {
-          return source.invalid ? greedy_request(true)
-                                : request_of(params, params.slot(index), Config::kChain, kVocab);
+          return source.invalid
+                     ? greedy_request(true)
+                     : adjust(request_of(params, params.slot(index), Config::kChain, kVocab));
         },
-        [&] { return params.preparation_at(index, index); });
+        [&] { return params.preparation_at(Step::of(index)); },
+        [&] { return params.bans_at(Step::of(index)); });
     return row;
   }
 
-  /// `before` and `after` are as for scan_row.
+  Row begin(const DistributionParams& params, u32 index) const {
+    return begin(params, index, [](const Request& request) { return request; });
+  }
+
+  /// The arguments are as for scan_row.
   template <class Before, class After>
-  Scan scan(Row row, Before before, After after) const {
-    return scan_row<Policy>(row, s_.request, scratch_.groups, s_.classes, s_.tiles, before, after);
+  Scan scan(Row row, Before before, After after, bool summed_before = false) const {
+    return scan_row<Policy>(row, s_.request, scratch_.groups, s_.classes, s_.tiles, before, after,
+                            summed_before);
   }
 
   Scan scan(Row row) const {
@@ -91,13 +101,6 @@ class Sampler {
   Distribution<Weigher> distribution(float row_max) const {
     const float temperature = s_.request.temperature;
     return {Weigher{InverseTemperature::of(temperature), row_max}, temperature, s_.kept};
-  }
-
-  /// After `begin`: whether the scan sums the tiles of the row as it is stored, at a temperature
-  /// of 1.
-  bool sums_raw_row() const {
-    return s_.preparer.is_idle() && s_.request.needs_row_mass &&
-           s_.request.top_p_inv_temp == InverseTemperature::of(1);
   }
 
   /// After `scan`.
@@ -144,8 +147,9 @@ class Sampler {
     }
     const Filters filters = filters_of(request, Config::kChain, Config::kInput, scan.max, mass);
     if (threadIdx.x == 0) s_.filters = filters;
-    Thresholds thresholds =
-        scratch_.head.threshold.find(filters.widest(), scan, s_.classes, weigher(), mass);
+    Thresholds thresholds = scratch_.head.threshold.find(filters.widest(), scan, s_.classes,
+                                                         weigher(), mass, wanted.leading);
+    if (Config::kKept && threadIdx.x == 0) s_.leading = scratch_.head.threshold.leading();
     u32 size = kAnyCount;
     if (warp::uniform(thresholds.overflows)) {
       __syncthreads();
@@ -214,8 +218,9 @@ class Sampler {
   /// One loop asks every question, so that the kernel holds one copy of the ranking's code.
   u32 draw_from_long(Row row, ValueRange head, float safe, u32 size, bool draws) const {
     LongRanking ranking({s_.candidates, scratch_.list_histogram, scratch_.last_bin, head.high},
-                        {scratch_.row_ranking, s_.candidates, s_.ties, row, head.high, safe}, head,
-                        size);
+                        {scratch_.row_ranking, s_.candidates, s_.ties, row, s_.summed_tiles(),
+                         head.high, safe, Policy::kKeepsCut},
+                        head, size);
     Cut cut = new_cut();
 #pragma unroll 1
     while (true) {

@@ -17,12 +17,12 @@ struct Scan {
 
 /// For the whole cluster. `Policy` is described in sampler.cuh, and `tiles` is by slot. For each
 /// tile, a warp calls before(slot, stored) with the logits as they are stored, and in the end
-/// after(slot, tile).
+/// after(slot, tile). With `summed_before`, the first of those fills `tiles` itself.
 template <class Policy, class Before, class After>
 Scan scan_row(Row row, const Request& request, GroupMaxima& groups, ClassMaxima& classes,
-              TileSummary* tiles, Before before, After after) {
-  const bool sums_tiles =
-      Row::kWindowed ? warp::uniform(request.needs_row_mass) : request.needs_row_mass;
+              TileSummary* tiles, Before before, After after, bool summed_before) {
+  const bool sums_tiles = !summed_before && (Row::kWindowed ? warp::uniform(request.needs_row_mass)
+                                                            : request.needs_row_mass);
   const InverseTemperature inv_temp = request.top_p_inv_temp;
   Scan scan{0, {-infinity(), -infinity(), -infinity(), -infinity()}};
   u32 minimum = 0;
@@ -40,7 +40,7 @@ Scan scan_row(Row row, const Request& request, GroupMaxima& groups, ClassMaxima&
         lane_max = fmaxf(lane_max, maxima[i]);
       }
       groups.store(slot, maxima);
-      if (!sums_tiles && !Policy::kKeepsTileMaxima) return;
+      if (!sums_tiles && (!Policy::kKeepsTileMaxima || summed_before)) return;
       TileSummary summary{warp_max(lane_max), 0};
       if (sums_tiles) summary = summarize_from(Weigher{inv_temp, summary.max});
       if (warp::lane() == 0) tiles[slot] = summary;
@@ -66,7 +66,8 @@ Scan scan_row(Row row, const Request& request, GroupMaxima& groups, ClassMaxima&
   const float* fine = scan.fine_class_max;
   classes.add(fmaxf(fmaxf(fine[0], fine[1]), fmaxf(fine[2], fine[3])));
   const float least = kProbs ? 0 : -infinity();
-  if (!(unpack(minimum, 0) >= least && unpack(minimum, kWordElements - 1) >= least))
+  if (!(unpack<kRowDtype>(minimum, 0) >= least &&
+        unpack<kRowDtype>(minimum, Row::Stored::kInWord - 1) >= least))
     classes.add_nan();
   scan.max = classes.merge();
   return scan;

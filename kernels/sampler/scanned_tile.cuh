@@ -15,8 +15,8 @@ class ScannedTile {
   ScannedTile(AnyRow row, u32 tile, const typename AnyRow::LoadedTile& loaded)
       : row_(row),
         stored_(loaded.stored),
-        allowed_(loaded.allowed),
-        edits_(Preparer::get().edited_from(word_start(tile))) {}
+        edits_(Preparer::get().edited_from(word_start(tile))),
+        allowed_(loaded.allowed & ~edits_.barred) {}
 
   /// Whether `maxima` would be slower than `values`. Tuned on an H200.
   bool has_many_edits() const { return __any_sync(warp::kAll, __popc(edited()) > 8); }
@@ -54,7 +54,7 @@ class ScannedTile {
       const Stored& octet = stored_.packs[i];
       maxima[i] = max_of<Config::kInput>(octet);
 #pragma unroll
-      for (const u32 word : octet.words) minimum = ptx::packed_min_or_nan<kDtype>(minimum, word);
+      for (const u32 word : octet.words) minimum = ptx::packed_min_or_nan<kRowDtype>(minimum, word);
     }
     if (AnyRow::kWindowed && has_masked && __any_sync(warp::kAll, edited()))
       join(maxima, edited_max(minimum));
@@ -102,8 +102,8 @@ class ScannedTile {
 
   AnyRow row_;
   Fragment<Stored> stored_;
-  u32 allowed_;  ///< The lane's word.
   EditBits edits_;
+  u32 allowed_;  ///< The lane's word.
 };
 
 }  // namespace srt::sampler

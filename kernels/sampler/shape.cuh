@@ -1,12 +1,13 @@
 // The compile-time shape of a row, and how the blocks of a cluster divide it.
 //
-// This folder is the engine of `sample`, `filter` and `verify`, and sampler.cuh is its entry. A
-// struct that lives in shared memory says so, and has a `clear` if it needs one. A kernel places
-// those structs in its own shared memory. docs/architecture.md has a diagram and a glossary.
+// This folder is the engine of `sample`, `filter`, `score` and `verify`, and sampler.cuh is its
+// entry. A struct that lives in shared memory says so, and has a `clear` if it needs one. A kernel
+// places those structs in its own shared memory. docs/architecture.md has a diagram and a glossary.
 #pragma once
 
 #include "config.hpp"
 #include "core/distribution.hpp"
+#include "core/sample_params.hpp"
 #include "core/sampler_shape.hpp"
 #include "device/all_pairs.cuh"
 #include "device/cluster.cuh"
@@ -14,9 +15,12 @@
 namespace srt::sampler {
 
 constexpr bool kProbs = Config::kInput == Values::probs;
-constexpr bool kEdits = Config::kLogitBias || Config::kPenalties;
+constexpr bool kEdits = Config::kLogitBias || Config::kPenalties || Config::kBans;
+constexpr bool kWeighsDrafts = Config::kOp == Op::verify && weighs_drafts(Config::kRule);
 
-constexpr SamplerShape kShape{Config::kVocab, Config::kK, kEdits};
+constexpr SamplerShape kShape{Config::kVocab,   Config::kK,
+                              kEdits,           is_uncut(Config::kLogprobs) || kWeighsDrafts,
+                              Config::kEntropy, Config::kOp == Op::verify};
 constexpr u32 kVocab = kShape.vocab;
 constexpr u32 kTiles = kShape.tiles();
 

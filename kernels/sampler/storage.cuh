@@ -27,6 +27,10 @@ struct RowStorage {
   Kept kept;
   u32 listed;  ///< How many candidates there are, if they include every kept token; or else 0.
   u32 token;
+  float leading;  ///< The first Wanted::leading tokens almost surely reach this.
+
+  /// The summaries of the tiles, or null if the request has not needed them.
+  const TileSummary* summed_tiles() const { return request.needs_row_mass ? tiles : nullptr; }
 };
 
 /// What is free for other uses once Sampler::choose has returned.

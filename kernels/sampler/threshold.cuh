@@ -94,6 +94,17 @@ class ClassRatios {
 
 }  // namespace detail
 
+/// A guess at a threshold for a limit that `head`, the tokens from `low` up, falls short of. It is
+/// -inf if much is missing. The margins suit tails that fall as a power of the rank, from 1 to 2.
+inline float threshold_after(Weigher weigher, Limit limit, Prefix head, float low) {
+  const float ratio = detail::rough_ratio(weigher, low);
+  const float missing =  // In units of what the head would weigh if all of it were at `low`.
+      __fdividef(static_cast<float>(limit.mass - head.mass), ratio * kFullWeight * head.count);
+  return missing <= 1
+             ? detail::at_ratio(weigher, ratio * ptx::exp2_approximate(-0.6F - 3.6F * missing))
+             : -infinity();
+}
+
 /// Lives in shared memory. The other blocks may read it until the cluster's next barrier.
 class ThresholdSearch {
  public:
@@ -102,12 +113,14 @@ class ThresholdSearch {
     if (!clears_words()) return;
     found_ = ~0U;
     if constexpr (kGathersAgain) higher_ = -infinity();
+    if constexpr (Config::kKept) leading_ = -infinity();
   }
 
   /// Finds thresholds under the prefix for `limit`. `row_mass` is read only if the limit has a
-  /// mass. For the whole cluster, once after each `clear`.
+  /// mass. `leading` is for the function of that name. For the whole cluster, once after each
+  /// `clear`.
   Thresholds find(Limit limit, const Scan& scan, const ClassMaxima& classes, Weigher weigher,
-                  u64 row_mass) {
+                  u64 row_mass, u32 leading) {
     // Half of the fine classes of one block leave about 1400 candidates on a shuffled row.
     constexpr u32 kUsualCount = kThreads * kTileOctets / 2;
     constexpr u32 kLargestCount = kUsualCount * 3 / 2;
@@ -135,15 +148,18 @@ class ThresholdSearch {
         return {safe, safe, true};
     }
     const float low = fmaxf(safe, at_depth(2 * depth_of(smallest, scan.max), scan.max));
-    const float found = raised(
-        safe,
-        by_fine_classes(scan, weigher, low, {counted ? limit.count : kUsualCount, limit.mass}));
+    const float found =
+        raised(safe, by_fine_classes(scan, weigher, low,
+                                     {counted ? limit.count : kUsualCount, limit.mass}, leading));
     if (counted) return {found, found};
     return {safe, found, limit.mass == kAnyMass && found > safe};
   }
 
   /// With kGathersAgain: a threshold to try if the list overflows, or -inf.
   float higher() const { return higher_; }
+
+  /// With a kept set: a threshold that a few more than `leading` tokens reach, or -inf.
+  float leading() const { return leading_; }
 
  private:
   /// Every block of a cluster sums the histogram of fine classes, so its size costs time.
@@ -169,7 +185,7 @@ class ThresholdSearch {
 
   /// A little under the fine class maximum at which they reach `limit`, from a histogram of those
   /// above `low`.
-  float by_fine_classes(const Scan& scan, Weigher weigher, float low, Limit limit) {
+  float by_fine_classes(const Scan& scan, Weigher weigher, float low, Limit limit, u32 leading) {
     constexpr u32 kCoarseShift = 23;  // A cluster's classes then weigh less than 2^32.
     const float width = depth_of(low, scan.max) * (1.0F / kBins);
     const float scale = __fdividef(1, width);
@@ -208,6 +224,8 @@ class ThresholdSearch {
       const u32 fewer = limit.count * limit.count / (kCandidates * 4 / 5);
       if (before.count < fewer && before.count + own.count >= fewer) higher_ = under(threadIdx.x);
     }
+    if (Config::kKept && before.count < leading && before.count + own.count >= leading)
+      leading_ = under(threadIdx.x);
     __syncthreads();
     return found_ < kBins ? under(found_) : -kLargestFloat;
   }
@@ -216,6 +234,7 @@ class ThresholdSearch {
   BlockSums sums_;
   u32 found_;  ///< An ordinal, or a bin.
   float higher_;
+  float leading_;
 };
 
 }  // namespace srt::sampler

@@ -49,15 +49,13 @@ inline TileSummary summarize(Row row, u32 tile, const Fragment<Row::Stored>& mas
   return {weigher.max, tile_sum(sums)};
 }
 
-/// Summarizes a tile of a row that is not prepared, at a temperature of 1. For a whole warp.
-template <Values kValues, Dtype kType>
-void summarize_raw(const Fragment<Packed<8, kType>>& stored, TileSummary& result) {
+/// The largest value of a tile that is not prepared. For a whole warp.
+template <Values kValues, class Stored>
+float stored_max(const Fragment<Stored>& stored) {
   float largest = -infinity();
 #pragma unroll
-  for (const auto& octet : stored.packs) largest = fmaxf(largest, max_of<kValues>(octet));
-  const TileSummary summary =
-      summarize(stored, WeigherOf<kValues>{InverseTemperature::of(1), warp_max(largest)});
-  if (warp::lane() == 0) result = summary;
+  for (const Stored& octet : stored.packs) largest = fmaxf(largest, max_of<kValues>(octet));
+  return warp_max(largest);
 }
 
 /// The largest maximum among every 32nd tile of the row, from the lane's own on.

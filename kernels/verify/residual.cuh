@@ -8,7 +8,7 @@ namespace srt::verify {
 
 using namespace sampler;
 
-using DraftRow = BasicRow<Config::kDraftDtype, Config::kDraft, false>;
+using DraftRow = BasicRow<DraftSource, Config::kDraft, false>;
 using DraftWeigher = WeigherOf<Config::kDraft>;
 
 /// For the whole cluster.
@@ -16,20 +16,27 @@ class Residual {
  public:
   static constexpr u32 kNone = ~0U;
 
+  struct Drawn {
+    u32 token;  ///< kNone if there is no mass.
+    u64 mass;
+  };
+
   /// `masses` has room for every tile, in shared memory, and `cut` is as the sampler left it for
   /// the target. Unless it is kNone, `certain` takes the place of q, as a token of probability 1.
+  /// Block verification multiplies p by `scale`.
   Residual(u64* masses, RowStorage& cut, Row target, Distribution<Weigher> p, DraftRow draft,
-           Distribution<DraftWeigher> q, u32 certain)
+           Distribution<DraftWeigher> q, u32 certain, float scale)
       : masses_(masses),
         cut_(cut),
         target_(target),
         p_(p),
         draft_(draft),
         q_(q),
-        certain_(certain) {}
+        certain_(certain),
+        scale_(scale) {}
 
-  /// A tile by its mass, then a token of that tile by its weight. kNone if none has any.
-  u32 draw(Bits128 random) const {
+  /// A tile by its mass, then a token of that tile by its weight.
+  Drawn draw(Bits128 random) const {
     cluster::sync();  // No block still reads what `masses_` held.
     const bool listed = cut_.listed != 0;
     if (listed) {
@@ -41,13 +48,13 @@ class Residual {
     const Pick tile =
         cut_.sums.pick<kTiles>([&](u32 i) { return listed ? masses_[i] : of_tile(masses_, i); },
                                [&](u64 mass) { return point_in(total = mass, random.low); });
-    if (total == 0) return kNone;
+    if (total == 0) return {kNone, 0};
     const u32 start = tile.item * kTileTokens;
     target_.cover(tile.item);
     const Pick token = cut_.sums.pick<kTileTokens>(
         [&](u32 i) { return weight(target_.at(start + i), draft_.at(start + i), start + i); },
         [&](u64 mass) { return point_in(mass, random.high); });
-    return start + token.item;
+    return {start + token.item, total};
   }
 
  private:
@@ -55,7 +62,7 @@ class Residual {
     const float q = certain_ == kNone   ? q_.probability(draft, token)
                     : token == certain_ ? kLargestFloat
                                         : 0;
-    return residual_weight(p_.probability(target, token), q);
+    return residual_weight(scale_ * p_.probability(target, token), q);
   }
 
   /// Every block has the whole list, so it sums every tile.
@@ -110,6 +117,7 @@ class Residual {
   DraftRow draft_;
   Distribution<DraftWeigher> q_;
   u32 certain_;
+  float scale_;
 };
 
 }  // namespace srt::verify

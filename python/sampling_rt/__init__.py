@@ -10,20 +10,37 @@ same device. On a GPU they run on the current stream and do not wait. Host array
 [1, 0]
 """
 
+import importlib
+from typing import TYPE_CHECKING
+
 from ._after_torch import register_ops_with_torch
 from ._audit import AuditReport, audit, audit_verified
 from ._core import ROW_BAD_ID, ROW_BAD_PARAMETER, ROW_EMPTY, ROW_NAN, VERSION, Error
 from ._filter import filter
 from ._options import RowOptions
+from ._paths import get_cmake_dir, get_include, get_library
+from ._pinned import Sampler, Scorer, SpecFields, Verifier
+from ._report import ReportOptions
 from ._runtime import Stats, configure, describe_system, manifest, prewarm, stats, take_row_status
 from ._sample import SampleOptions, SampleResult, row_seed, sample
-from ._sampler import Sampler
+from ._score import ScoreOptions, ScoreResult, score
 from ._topk import topk
 from ._verify import TreeOptions, VerifyOptions, VerifyResult, verify
 
 __version__ = VERSION
 
 register_ops_with_torch()
+
+if TYPE_CHECKING:
+    from . import transformers as transformers
+else:
+
+    def __getattr__(name):
+        """Imports the plug-in for transformers, and so that engine, when it is first named."""
+        if name == "transformers":
+            return importlib.import_module(".transformers", __name__)
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
 
 __all__ = [
     "ROW_BAD_ID",
@@ -32,12 +49,18 @@ __all__ = [
     "ROW_NAN",
     "AuditReport",
     "Error",
+    "ReportOptions",
     "RowOptions",
     "SampleOptions",
     "SampleResult",
     "Sampler",
+    "ScoreOptions",
+    "ScoreResult",
+    "Scorer",
+    "SpecFields",
     "Stats",
     "TreeOptions",
+    "Verifier",
     "VerifyOptions",
     "VerifyResult",
     "audit",
@@ -45,10 +68,14 @@ __all__ = [
     "configure",
     "describe_system",
     "filter",
+    "get_cmake_dir",
+    "get_include",
+    "get_library",
     "manifest",
     "prewarm",
     "row_seed",
     "sample",
+    "score",
     "stats",
     "take_row_status",
     "topk",

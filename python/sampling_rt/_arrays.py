@@ -32,6 +32,8 @@ def cannot_upload(name: str) -> ValueError:
 class Kind:
     """NumPy's arrays, and what the other kinds have in common with them."""
 
+    is_eager = True  # Whether a call runs at once, and is not being traced.
+
     def __init__(self, library: Any) -> None:
         self.library = library
 
@@ -67,6 +69,9 @@ class Kind:
 
     def to_host(self, array: Any, name: str) -> Any:
         return array
+
+    def records_gradient(self, array: Any) -> bool:
+        return False
 
     def is_always_greedy(self, temperature: Real) -> bool:
         return isinstance(temperature, (int, float)) and temperature == 0

@@ -9,7 +9,8 @@ from . import _core
 from ._arrays import Array, Integer, Real
 from ._kinds import find_kind, kind_of
 from ._options import batch_shape, keywords_of, names_of
-from ._sample import SAMPLE_OPTIONS, SampleOptions, SampleResult, tokens_shape, with_logprobs
+from ._report import REPORTED
+from ._sample import SAMPLE_OPTIONS, SampleOptions, SampleResult, add_sample_outputs
 from ._verify import TreeOptions
 
 if TYPE_CHECKING:
@@ -57,12 +58,14 @@ def audit(
     chain: str = "hf",
     deterministic: bool = True,
     logprobs: int | None = None,
+    entropy: bool = False,
+    kept: int | None = None,
     **options: Unpack[SampleOptions],
 ) -> AuditReport:
     """Checks draws in float64. It copies to the host and waits, so it is not for serving.
 
     With `tokens`, of shape batch or batch x draws, it judges whichever sampler drew them, and
-    the logprobs too of a SampleResult. Without, it draws on the logits' device, about 100,000
+    all else that a SampleResult holds. Without, it draws on the logits' device, about 100,000
     tokens unless `draws` gives the number for each row. The other arguments are those of `sample`,
     but for its outputs. A failed audit raises nothing: read `passed`.
 
@@ -87,19 +90,21 @@ def audit(
         "chain": chain,
         "deterministic": deterministic,
     }
-    if tokens is not None and logprobs is not None:
-        raise TypeError("logprobs is for the audit's own draws; pass a SampleResult as tokens")
+    asked = {"logprobs": logprobs, "entropy": entropy or None, "kept": kept}
+    for name, value in asked.items():
+        if tokens is not None and value is not None:
+            raise TypeError(f"{name} is for the audit's own draws; pass a SampleResult as tokens")
     if isinstance(tokens, SampleResult):
-        keywords |= {**tokens._asdict(), "logprobs": tokens.top_ids.shape[-1]}
+        keywords |= {name: getattr(tokens, name) for name in ("tokens", *REPORTED)}
+        for name, ids in (("logprobs", tokens.top_ids), ("kept", tokens.kept_ids)):
+            keywords[name] = None if ids is None else ids.shape[-1]
     keywords = _on_host(keywords)
     like, rows = keywords["logits"], batch_shape(logits, keywords)
     if tokens is None:
         if keywords.get("draws") is None:
             keywords["draws"] = -(-_USUAL_DRAWS // max(math.prod(rows), 1))
-        host = kind_of(like, "logits")
-        keywords["out"] = host.empty(like, tokens_shape(like, keywords), "int32")
-        if logprobs is not None:
-            with_logprobs(host, like, keywords, keywords["out"], logprobs)
+        keywords |= asked | {"token_dtype": "int32"}
+        add_sample_outputs(kind_of(like, "logits"), like, keywords)
     elif keywords.get("draws") is None and len(getattr(keywords["tokens"], "shape", ())) > len(
         rows
     ):
@@ -116,6 +121,7 @@ def audit_verified(
     top_k: Integer = 0,
     top_p: Real = 1.0,
     min_p: Real = 0.0,
+    position: Integer = 0,
     chain: str = "hf",
     **options: Unpack[TreeOptions],
 ) -> AuditReport:
@@ -141,6 +147,7 @@ def audit_verified(
         "top_k": top_k,
         "top_p": top_p,
         "min_p": min_p,
+        "position": position,
         "chain": chain,
     }
     return cast(AuditReport, _core.audit_verified(_on_host(keywords)))

@@ -21,7 +21,8 @@ def filter(
     top_p: Real = 1.0,
     min_p: Real = 0.0,
     *,
-    output: Literal["probs", "logits"] = "probs",
+    output: Literal["probs", "logprobs", "logits"] = "probs",
+    position: Integer = 0,
     chain: str = "hf",
     deterministic: bool = True,
     out: ArrayT | None = None,
@@ -32,7 +33,9 @@ def filter(
     With every filter off it is a softmax. The other arguments are those of `sample`.
 
     Args:
-        output: "probs" renormalises. "logits" divides by the temperature, with -inf for the rest.
+        output: "probs" renormalises, and "logprobs" gives the logarithms of that. "logits" divides
+            by the temperature, with -inf for the rest.
+        position: Only for `banned_until`.
         out: Receives the result, as float32 (the default) or in the logits' dtype.
 
     >>> import numpy as np
@@ -57,6 +60,7 @@ def filter(
             "top_p": top_p,
             "min_p": min_p,
             "output": output,
+            "position": position,
             "chain": chain,
             "deterministic": deterministic,
         }

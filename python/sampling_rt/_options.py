@@ -1,11 +1,11 @@
-"""The keywords that `sample`, `filter`, `verify` and the audits share."""
+"""The keywords that `sample`, `filter`, `score`, `verify` and the audits share."""
 
 import numbers
 from collections.abc import Mapping, Sequence
 from typing import Any, Literal, TypedDict
 
 from . import _core
-from ._arrays import Array, Kind, Real
+from ._arrays import Array, Integer, Kind, Real
 
 _BiasById = Mapping[int, float] | Mapping[str, float]
 Bias = _BiasById | Sequence[_BiasById | None] | tuple[Array, Array] | None
@@ -38,6 +38,14 @@ class RowOptions(TypedDict, total=False):
         repetition_penalty: For tokens of either list. Off at 1.
         frequency_penalty: Times a token's count in the output. Off at 0.
         presence_penalty: Once for a token of the output. Off at 0.
+        allowed_tokens: batch x n ids, padded with -1. Only these may be drawn, unless a row has
+            none. `allowed_lengths` and `banned_lengths` are as `prompt_lengths` is.
+        banned_tokens: These may not be drawn.
+        banned_until: Lifts that ban from this position on, as `min_tokens` does for stop tokens.
+        bad_words: The ids of a row's words, one after another. A word's last token may not be drawn
+            while its others end the output.
+        bad_word_offsets: Where each word starts, and then where the last one ends.
+        bad_word_counts: How many of a row's words count.
         vocab: The columns that compete, if the rest are padding.
         max_top_k: Pins the spec's k, so that `top_k` never causes a compile. It affects speed only.
         blocks_per_row: Forces a launch shape. 0 lets the library choose.
@@ -65,6 +73,14 @@ class RowOptions(TypedDict, total=False):
     repetition_penalty: Real
     frequency_penalty: Real
     presence_penalty: Real
+    allowed_tokens: Array | None
+    allowed_lengths: Array | None
+    banned_tokens: Array | None
+    banned_lengths: Array | None
+    banned_until: Integer
+    bad_words: Array | None
+    bad_word_offsets: Array | None
+    bad_word_counts: Array | None
     vocab: int | None
     max_top_k: int | None
     blocks_per_row: int
@@ -92,15 +108,20 @@ def _is_id(token: object) -> bool:
     return isinstance(token, (int, numbers.Integral)) and not isinstance(token, bool)
 
 
+def is_array_pair(bias: Any) -> bool:
+    is_pair = isinstance(bias, (list, tuple)) and len(bias) == 2
+    return is_pair and hasattr(bias[0], "shape") and hasattr(bias[1], "shape")
+
+
 def _bias_arrays(kind: Kind, like: Array, bias: Any) -> tuple[Any, Any]:
+    if is_array_pair(bias):
+        return bias[0], bias[1]
     rows = [bias] if isinstance(bias, Mapping) else bias
     if not isinstance(rows, (list, tuple)):
         raise TypeError(
             f"logit_bias is of type {type(bias).__name__}, but must be arrays (ids, values), "
             "a dict, or a list of dicts"
         )
-    if len(rows) == 2 and all(hasattr(part, "shape") for part in rows):
-        return rows[0], rows[1]
     rows = [{} if row is None else row for row in rows] or [{}]
     for row in rows:
         if not isinstance(row, Mapping):

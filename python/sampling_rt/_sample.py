@@ -9,13 +9,14 @@ from . import _core
 from ._arrays import Array, ArrayT, Integer, Kind, Real, count, id_dtype, settle_seed
 from ._kinds import kind_of
 from ._options import BatchOptions, batch_shape, keywords_of, names_of
+from ._report import ReportOptions, adopt_report, allocate_report, ids_like, with_arrays
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
 
 
-class SampleOptions(BatchOptions, total=False):
-    """Those of `RowOptions`, and these.
+class SampleOptions(BatchOptions, ReportOptions, total=False):
+    """Those of `RowOptions` and `ReportOptions`, and these.
 
     Attributes:
         row_indices: The row of the logits that each row of the batch reads.
@@ -23,24 +24,30 @@ class SampleOptions(BatchOptions, total=False):
         draw_version: 1 or 2. They draw from one distribution, but give other tokens under top-p
             alone, where 2 is faster. The default is 1 for a seeded deterministic call, and else 2.
         token_dtype: int32, or int64 (the default).
-        logprobs_mode: "raw" (the default) for the model's logits, or "processed" for the
-            distribution that was drawn from.
     """
 
     draws: int | None
     draw_version: Literal[1, 2] | None
     token_dtype: object
-    logprobs_mode: Literal["raw", "processed"] | None
 
 
-class SampleResult(NamedTuple):
-    """Ranks count from 1. What is unused is -1 or -inf."""
-
+class _SampleTuple(NamedTuple):
     tokens: Any
-    logprob: Any
-    rank: Any
-    top_ids: Any
-    top_logprobs: Any
+    logprob: Any = None
+    rank: Any = None
+    top_ids: Any = None
+    top_logprobs: Any = None
+
+
+class SampleResult(_SampleTuple):
+    """It unpacks to five values. `entropy`, `kept_count` and `kept_ids` are attributes alone.
+
+    Ranks count from 1. What is unused is -1 or -inf, and what was not asked for is None.
+    """
+
+    entropy: Any = None
+    kept_count: Any = None
+    kept_ids: Any = None
 
 
 SAMPLE_OPTIONS = names_of(SampleOptions, "sample")
@@ -54,20 +61,29 @@ def tokens_shape(logits: Array, keywords: dict[str, Any]) -> tuple[int, ...]:
     return (*rows, count("draws", draws, _core.MOST_OUTPUTS // max(math.prod(rows), 1)))
 
 
-def with_logprobs(
-    kind: Kind, like: Array, keywords: dict[str, Any], tokens: Any, logprobs: int
-) -> SampleResult:
-    """Allocates the outputs that go with `tokens`, and adds them to `keywords`."""
-    keywords["logprobs"] = count("logprobs", logprobs, _core.MOST_LOGPROBS, fewest=0)
-    shape = tokens_shape(like, keywords)
-    dtype = "int32" if str(getattr(tokens, "dtype", "")).endswith("int32") else "int64"
-    keywords["logprob"] = kind.empty(like, shape, "float32")
-    keywords["rank"] = kind.empty(like, shape, dtype)
-    keywords["top_ids"] = kind.empty(like, (*shape, keywords["logprobs"]), dtype)
-    keywords["top_logprobs"] = kind.empty(like, (*shape, keywords["logprobs"]), "float32")
-    return SampleResult(
-        tokens, keywords["logprob"], keywords["rank"], keywords["top_ids"], keywords["top_logprobs"]
-    )
+def add_sample_outputs(kind: Kind, logits: Array, keywords: dict[str, Any]) -> Any:
+    """Allocates the outputs that were not given, and returns the call's result."""
+    out = keywords.get("out")
+    tokens = out.tokens if isinstance(out, SampleResult) else out
+    token_dtype = keywords.pop("token_dtype", None)
+    dtype = "int64" if token_dtype is None else id_dtype("token_dtype", token_dtype, tokens)
+    if tokens is None:
+        tokens = kind.empty(logits, tokens_shape(logits, keywords), dtype)
+    keywords["out"] = tokens
+    if isinstance(out, SampleResult):
+        if out.tokens is None:
+            raise ValueError("out.tokens is None, but must be an array")
+        adopt_report(keywords, out)
+        return out
+    if (
+        keywords.get("logprobs") is None
+        and keywords.get("kept") is None
+        and "entropy" not in keywords
+    ):
+        return tokens
+    shape = tokens_shape(logits, keywords)
+    arrays = allocate_report(kind, logits, keywords, ids_like(tokens), shape, shape)
+    return with_arrays(SampleResult, {"tokens": tokens, **arrays}) if arrays else tokens
 
 
 @overload
@@ -84,6 +100,8 @@ def sample(
     out: ArrayT | None = None,
     *,
     logprobs: None = None,
+    entropy: Literal[False] = False,
+    kept: None = None,
     generator: object = None,
     **options: Unpack[SampleOptions],
 ) -> ArrayT: ...
@@ -98,9 +116,11 @@ def sample(
     position: Integer = 0,
     chain: str = "hf",
     deterministic: bool = True,
-    out: ArrayT | None = None,
+    out: ArrayT | SampleResult | None = None,
     *,
-    logprobs: int,
+    logprobs: int | None = None,
+    entropy: bool = False,
+    kept: int | None = None,
     generator: object = None,
     **options: Unpack[SampleOptions],
 ) -> SampleResult: ...
@@ -114,9 +134,11 @@ def sample(
     position: Integer = 0,
     chain: str = "hf",
     deterministic: bool = True,
-    out: ArrayT | None = None,
+    out: ArrayT | SampleResult | None = None,
     *,
     logprobs: int | None = None,
+    entropy: bool = False,
+    kept: int | None = None,
     generator: object = None,
     **options: Unpack[SampleOptions],
 ) -> ArrayT | SampleResult:
@@ -136,8 +158,11 @@ def sample(
         position: Advance it for each token of a seeded request.
         chain: The order of the stages: hf, vllm, joint, llamacpp, mlx, or stages with commas.
         deterministic: Whether a seed gives the same token on every device and in every batch.
-        out: Receives the tokens, as int32 or int64. It may be a column of a wider array.
-        logprobs: From 0 to 32. Returns a SampleResult, with that many of the first tokens.
+        out: Receives the tokens, as int32 or int64. It may be a column of a wider array. A
+            SampleResult of arrays receives every output.
+        logprobs: From 0 to 1024. Returns a SampleResult, with that many of the first tokens.
+        entropy: Returns one with the entropy of what the logprobs describe, in nats.
+        kept: Returns one with the number of tokens that the chain kept, and this many of their ids.
         generator: A torch.Generator that gives the seed, and advances on each call.
         options: Masks, bias, penalties and more. See `SampleOptions` and `RowOptions`.
 
@@ -162,22 +187,13 @@ def sample(
         "chain": chain,
         "deterministic": deterministic,
     }
-    dtype = "int64"
     if options:
         keywords.update(keywords_of("sample", kind, logits, options, SAMPLE_OPTIONS))
-        if (token_dtype := keywords.pop("token_dtype", None)) is not None:
-            dtype = id_dtype("token_dtype", token_dtype, out)
     settle_seed(kind, logits, keywords, generator)
-    if out is None:
-        shape = logits.shape
-        usual = len(shape) == 2 and not options
-        tokens: ArrayT = kind.empty(
-            logits, (shape[0],) if usual else tokens_shape(logits, keywords), dtype
-        )
-    else:
-        tokens = out
-    keywords["out"] = tokens
-    result = tokens if logprobs is None else with_logprobs(kind, logits, keywords, tokens, logprobs)
+    if entropy is not False:
+        keywords["entropy"] = entropy
+    keywords["logprobs"], keywords["kept"], keywords["out"] = logprobs, kept, out
+    result: ArrayT | SampleResult = add_sample_outputs(kind, logits, keywords)
     kind.run("sample", logits, keywords)
     return result
 

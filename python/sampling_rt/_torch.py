@@ -93,6 +93,9 @@ class Torch(Kind):
         self._check_device(array, name)
         return _unwrapped(array, name).detach().cpu()
 
+    def records_gradient(self, array: Any) -> bool:
+        return bool(array.requires_grad and self.library.is_grad_enabled())
+
     def fresh_seed(self, like: Any, position: Integer) -> Any:
         if self.is_capturing(like):
             return self.seed_in_graph(like)

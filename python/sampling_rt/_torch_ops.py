@@ -71,6 +71,8 @@ def _acts_as_array(name: str, value: float, keywords: dict[str, Any]) -> bool:
 
 
 class _Traced(Torch):
+    is_eager = False
+
     def empty(self, like: Any, shape: tuple[int, ...], dtype: str) -> Any:
         return like.new_empty(shape, dtype=getattr(torch, dtype))
 

@@ -3,7 +3,6 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
-#include <cstring>
 #include <numeric>
 
 #include "common/error.hpp"
@@ -21,10 +20,6 @@ std::string shape_name(std::span<const std::int64_t> shape) {
 }
 
 constexpr std::string_view kUneven = "a view with steps, or a reversed or transposed one";
-
-std::int64_t product(std::span<const std::int64_t> shape) {
-  return std::accumulate(shape.begin(), shape.end(), std::int64_t{1}, std::multiplies{});
-}
 
 bool same_but_for_ones(std::span<const std::int64_t> one, std::span<const std::int64_t> other) {
   const auto counts = [](std::int64_t extent) { return extent != 1; };
@@ -53,6 +48,15 @@ bool is_number(nb::handle value, const char* abstract_type) {
 
 }  // namespace
 
+std::int64_t product(std::span<const std::int64_t> shape) {
+  return std::accumulate(shape.begin(), shape.end(), std::int64_t{1}, std::multiplies{});
+}
+
+Extents extended(Extents shape, std::int64_t extent) {
+  shape.push_back(extent);
+  return shape;
+}
+
 std::uint64_t bits_from(const char* name, nb::handle value) {
   if (!is_number(value, "Integral")) reject_type(name, type_of(value), "an integer");
   const nb::int_ whole(value);
@@ -64,30 +68,37 @@ std::uint64_t bits_from(const char* name, nb::handle value) {
 }
 
 Arguments::Arguments(nb::handle keywords) {
-  given_.reserve(static_cast<std::size_t>(PyDict_Size(keywords.ptr())));
+  given_.reserve(nb::len(keywords));
   PyObject* key = nullptr;
   PyObject* value = nullptr;
   for (Py_ssize_t at = 0; PyDict_Next(keywords.ptr(), &at, &key, &value) != 0;) {
     if (value == Py_None) continue;
-    const char* name = PyUnicode_AsUTF8AndSize(key, nullptr);
+    Py_ssize_t size = 0;
+    const char* name = PyUnicode_AsUTF8AndSize(key, &size);
     if (name == nullptr) throw nb::python_error();
-    const Given*& first = by_initial_[static_cast<unsigned char>(name[0]) % by_initial_.size()];
-    first = &given_.emplace_back(Given{name, value, first});
+    if (size == 0) throw nb::type_error("a keyword has no name");
+    const Given*& first = chains_[chain_of(name)];
+    first = &given_.emplace_back(std::string_view(name, size), value, first);
   }
 }
 
-nb::handle Arguments::find(const char* name) const {
-  const Given* given = by_initial_[static_cast<unsigned char>(name[0]) % by_initial_.size()];
-  while (given != nullptr && (given->name[1] != name[1] || std::strcmp(given->name, name) != 0))
-    given = given->next;
-  if (given == nullptr) return {};
-  given->read = true;
-  return given->value;
+const Arguments::Given* Arguments::find(const char* name, const Given* first) {
+  for (const Given* given = first; given != nullptr; given = given->next) {
+    if (given->asked_as == name) return given;
+  }
+  const std::string_view wanted = name;
+  for (const Given* given = first; given != nullptr; given = given->next) {
+    if (given->name != wanted) continue;
+    given->asked_as = name;
+    return given;
+  }
+  return nullptr;
 }
 
 void Arguments::refuse_unread() const {
   for (const Given& given : given_) {
-    if (!given.read) reject_type(given.name, "set", "None, since this call does not use it");
+    if (given.asked_as == nullptr)
+      reject_type(std::string(given.name).c_str(), "set", "None, since this call does not use it");
   }
 }
 
@@ -96,7 +107,7 @@ void Arguments::excuse(std::initializer_list<const char*> names) const {
 }
 
 std::optional<float> Arguments::real(const char* name) const {
-  const nb::handle value = find(name);
+  const nb::handle value = value_of(name);
   if (!value.is_valid()) return std::nullopt;
   if (!is_number(value, "Real")) reject_type(name, type_of(value), "a number");
   double number = 0;
@@ -105,7 +116,7 @@ std::optional<float> Arguments::real(const char* name) const {
 }
 
 std::optional<std::int64_t> Arguments::integer(const char* name) const {
-  const nb::handle value = find(name);
+  const nb::handle value = value_of(name);
   if (!value.is_valid()) return std::nullopt;
   if (!is_number(value, "Integral")) reject_type(name, type_of(value), "an integer");
   std::int64_t number = 0;
@@ -114,14 +125,14 @@ std::optional<std::int64_t> Arguments::integer(const char* name) const {
 }
 
 std::optional<bool> Arguments::flag(const char* name) const {
-  const nb::handle value = find(name);
+  const nb::handle value = value_of(name);
   if (!value.is_valid()) return std::nullopt;
   if (!PyBool_Check(value.ptr())) reject_type(name, type_of(value), "True or False");
   return value.ptr() == Py_True;
 }
 
 const char* Arguments::text(const char* name) const {
-  const nb::handle value = find(name);
+  const nb::handle value = value_of(name);
   if (!value.is_valid()) return nullptr;
   if (!nb::isinstance<nb::str>(value)) reject_type(name, type_of(value), "a str");
   Py_ssize_t size = 0;
@@ -144,9 +155,12 @@ std::int32_t Arguments::choice(const char* name,
 }
 
 View Arguments::array(const char* name, Dtypes dtypes, bool writable) {
-  const nb::handle value = find(name);
-  if (!value.is_valid()) reject_type(name, "None", "an array");
-  View view = view_of(name, value, dtypes, writable);
+  const Given* given = find(name);
+  if (given == nullptr) reject_type(name, "None", "an array");
+  if (!given->view || writable) given->view = views_.add(name, given->value, dtypes, writable);
+  View view = *given->view;
+  if (std::ranges::count(dtypes, view.dtype) == 0) reject_dtype(name, given->value, dtypes);
+  view.dtype = std::abs(view.dtype);
   if (first_name_ == nullptr) {
     first_name_ = name;
     device_ = view.device;
@@ -154,7 +168,6 @@ View Arguments::array(const char* name, Dtypes dtypes, bool writable) {
     reject(name, device_name(view.device),
            fmt::format("{}, with {}", device_name(device_), first_name_));
   }
-  if (view.owner.is_valid()) held_.push_back(view.owner);
   return view;
 }
 
@@ -180,8 +193,8 @@ Rows Arguments::rows(const char* name, Dtypes dtypes, Layout layout, bool writab
   return rows;
 }
 
-Rows Arguments::flat_rows(const char* name, Dtypes dtypes) {
-  const View view = array(name, dtypes);
+Rows Arguments::flat_rows(const char* name, Dtypes dtypes, bool writable) {
+  const View view = array(name, dtypes, writable);
   if (view.shape.empty()) reject(name, shape_name(view.shape), "one row, or several");
   const auto leading = view.shape.first(view.shape.size() - 1);
   const std::int64_t width = view.shape.back();
@@ -199,7 +212,7 @@ Rows Arguments::flat_rows(const char* name, Dtypes dtypes) {
 }
 
 bool Arguments::has_array(const char* name) const {
-  return has(name) && !is_number(find(name), "Real");
+  return has(name) && !is_number(value_of(name), "Real");
 }
 
 sampling_rt_lists Arguments::lists(const char* name, Dtypes dtypes, std::int64_t count,
@@ -229,9 +242,7 @@ Output Arguments::spaced(const char* name, Dtypes dtypes, const Extents& rows, s
   }
   if (!same_but_for_ones(view.shape.first(row_axes), rows) ||
       product(view.shape.subspan(row_axes)) != width) {
-    Extents shape = rows;
-    if (width != 1) shape.push_back(width);
-    reject(name, shape_name(view.shape), shape_name(shape));
+    reject(name, shape_name(view.shape), shape_name(width != 1 ? extended(rows, width) : rows));
   }
   const std::optional<std::int64_t> stride = view.even_step(row_axes, width);
   if (!stride || *stride < width || (width > 1 && view.size() > 0 && view.strides[row_axes] != 1))
@@ -271,7 +282,7 @@ sampling_rt_array Arguments::per_row(const char* name, const View& view,
 
 void Arguments::parameter(const char* name, std::int64_t rows, float& scalar,
                           sampling_rt_array& array) {
-  if (has(name) && is_number(find(name), "Real")) {
+  if (has(name) && is_number(value_of(name), "Real")) {
     scalar = real(name).value_or(scalar);
   } else {
     array = per_row(name, kParameterDtypes, {&rows, 1});
@@ -280,7 +291,7 @@ void Arguments::parameter(const char* name, std::int64_t rows, float& scalar,
 
 void Arguments::parameter(const char* name, std::int64_t rows, std::int64_t& scalar,
                           sampling_rt_array& array) {
-  if (has(name) && is_number(find(name), "Real")) {
+  if (has(name) && is_number(value_of(name), "Real")) {
     scalar = integer(name).value_or(scalar);
   } else {
     array = per_row(name, kIntegerDtypes, {&rows, 1});
@@ -289,8 +300,8 @@ void Arguments::parameter(const char* name, std::int64_t rows, std::int64_t& sca
 
 void Arguments::parameter(const char* name, std::int64_t rows, std::uint64_t& scalar,
                           sampling_rt_array& array) {
-  if (has(name) && is_number(find(name), "Real")) {
-    scalar = bits_from(name, find(name));
+  if (has(name) && is_number(value_of(name), "Real")) {
+    scalar = bits_from(name, value_of(name));
   } else {
     array = per_row(name, kBitsDtypes, {&rows, 1});
   }

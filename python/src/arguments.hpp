@@ -13,6 +13,9 @@ namespace srt::python {
 
 using Extents = std::vector<std::int64_t>;
 
+std::int64_t product(std::span<const std::int64_t> shape);
+Extents extended(Extents shape, std::int64_t extent);
+
 constexpr Dtypes kScoreDtypes{SAMPLING_RT_F32, SAMPLING_RT_F16, SAMPLING_RT_BF16};
 constexpr Dtypes kRealDtypes{SAMPLING_RT_F32, SAMPLING_RT_F64};
 constexpr Dtypes kParameterDtypes{SAMPLING_RT_F32, SAMPLING_RT_F64, SAMPLING_RT_F16,
@@ -63,7 +66,7 @@ class Arguments {
   /// A GPU's ordinal, or SAMPLING_RT_DEVICE_CPU.
   [[nodiscard]] std::int32_t device() const { return device_; }
 
-  [[nodiscard]] bool has(const char* name) const { return find(name).is_valid(); }
+  [[nodiscard]] bool has(const char* name) const { return find(name) != nullptr; }
   [[nodiscard]] bool has_array(const char* name) const;  ///< Or anything else but a number.
   [[nodiscard]] std::optional<std::int64_t> integer(const char* name) const;
   [[nodiscard]] std::optional<float> real(const char* name) const;
@@ -72,6 +75,8 @@ class Arguments {
 
   /// Refuses a keyword that nothing has asked for, and that would otherwise be ignored.
   void refuse_unread() const;
+
+  [[nodiscard]] nb::object written() const { return views_.written(); }
 
   /// Lets these go unread.
   void excuse(std::initializer_list<const char*> names) const;
@@ -83,7 +88,7 @@ class Arguments {
   Rows rows(const char* name, Dtypes dtypes, Layout layout = kOneOrMany, bool writable = false);
 
   /// Every axis before the last counts rows, which must be evenly spaced.
-  Rows flat_rows(const char* name, Dtypes dtypes);
+  Rows flat_rows(const char* name, Dtypes dtypes, bool writable = false);
 
   /// A list for each of `count` rows, or one for all.
   sampling_rt_lists lists(const char* name, Dtypes dtypes, std::int64_t count,
@@ -105,6 +110,7 @@ class Arguments {
   static sampling_rt_array per_row(const char* name, const View& view,
                                    std::span<const std::int64_t> rows);
 
+  /// An unsigned dtype shows as its signed twin.
   View array(const char* name, Dtypes dtypes, bool writable = false);
 
   /// Each takes a number, or an array as `per_row` does. A seed or a position may be unsigned.
@@ -115,19 +121,37 @@ class Arguments {
                  sampling_rt_array& array);
 
  private:
-  /// A call asks for some forty names, so they are chained by their first letter.
   struct Given {
-    const char* name;
+    Given(std::string_view keyword, nb::handle object, const Given* chained)
+        : name(keyword), value(object), next(chained) {}
+
+    std::string_view name;
     nb::handle value;
     const Given* next;
-    mutable bool read = false;
+    mutable const char* asked_as = nullptr;  ///< The address of the name that last found it.
+    mutable std::optional<View> view;
   };
 
-  [[nodiscard]] nb::handle find(const char* name) const;
+  /// A call asks for a hundred names, so they are chained by their first two letters.
+  static std::size_t chain_of(const char* name) {
+    return (static_cast<unsigned char>(name[0]) * 9U + static_cast<unsigned char>(name[1])) % 64;
+  }
+
+  [[nodiscard]] const Given* find(const char* name) const {
+    const Given* first = chains_[chain_of(name)];
+    return first == nullptr ? nullptr : find(name, first);
+  }
+  static const Given* find(const char* name, const Given* first);
+
+  /// Invalid if it is not given.
+  [[nodiscard]] nb::handle value_of(const char* name) const {
+    const Given* given = find(name);
+    return given == nullptr ? nb::handle() : given->value;
+  }
 
   std::vector<Given> given_;
-  std::array<const Given*, 32> by_initial_{};
-  std::vector<nb::ndarray<nb::ro>> held_;
+  std::array<const Given*, 64> chains_{};
+  Views views_;
   const char* first_name_ = nullptr;
   std::int32_t device_ = SAMPLING_RT_DEVICE_CPU;
   SleepsIfEnded sleeps_;

@@ -130,7 +130,7 @@ std::int64_t slots_in(Arguments& given, const Inputs& inputs) {
 template <class Inputs, class Args>
 void read_inputs(Arguments& given, const Inputs& inputs, const Extents& rows, std::int64_t slots,
                  Args& args, sampling_rt_spec& spec) {
-  const std::int64_t batch = rows.empty() ? 1 : rows[0];
+  const std::int64_t batch = product(rows);
   const std::int64_t count = slots != 0 ? slots : batch;
   for_each_row(inputs, [&]<class Input>(const Input& input) {
     if constexpr (ops::IsList<Input>) {

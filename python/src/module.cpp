@@ -5,10 +5,12 @@
 #include <future>
 
 #include "arguments.hpp"
+#include "bound.hpp"
 #include "common/error.hpp"
 #include "operations.hpp"
 #include "pin.hpp"
 #include "runtime.hpp"
+#include "spec/engines.hpp"
 
 namespace srt::python {
 namespace {
@@ -112,6 +114,12 @@ void define_operations(nb::module_& module) {
     module.def(name.c_str(), operation->run);
     keywords[name.c_str()] = operation->keywords().kinds();
   }
+  nb::class_<BoundSample>(module, "BoundSample")
+      .def(nb::init<nb::dict>())
+      .def("run", &BoundSample::run)
+      .def("__reduce__", [](const BoundSample& self) {
+        return nb::make_tuple(nb::type<BoundSample>(), nb::make_tuple(self.bound()));
+      });
   module.attr("KEYWORDS") = keywords;
   module.attr("REAL_PARAMETERS") = real_parameters();
   nb::list stages;
@@ -138,6 +146,10 @@ void define(nb::module_& module) {
   module.attr("ROW_BAD_PARAMETER") = int{SAMPLING_RT_ROW_BAD_PARAMETER};
   module.attr("ROW_BAD_ID") = int{SAMPLING_RT_ROW_BAD_ID};
   module.attr("MOST_LOGPROBS") = int{SAMPLING_RT_MAX_TOP_COUNT};
+  module.attr("MOST_SCORED") = int{SAMPLING_RT_MAX_SCORED};
+  module.attr("MOST_KEPT") = kMaxVocabWithTables;
+  module.attr("MOST_DRAFTS") = int{SAMPLING_RT_MAX_CHAIN_DRAFTS};
+  module.attr("MOST_NODES") = int{SAMPLING_RT_MAX_TREE_NODES};
   module.attr("MOST_OUTPUTS") = int{SAMPLING_RT_MAX_OUTPUTS};
   module.attr("MOST_SELECTED") = int{SAMPLING_RT_MAX_SELECTED};
 
@@ -149,6 +161,9 @@ void define(nb::module_& module) {
   module.def("take_row_status", [] { return runtime().take_row_status(); });
   module.def("manifest", manifest);
   module.def("pin", pin);
+  module.def("engine_specs", [](const std::string& engine, const std::string& server) {
+    return engine_specs(engine, parse_json(server)).dump();
+  });
   module.def("prewarm", prewarm);
   module.def("describe_system", describe_system);
   module.def("row_seed", [](nb::handle seed, nb::handle row) {

@@ -13,10 +13,11 @@ struct Operation {
 
 extern const Operation kSample;
 extern const Operation kFilter;
+extern const Operation kScore;
 extern const Operation kVerify;
 extern const Operation kTopK;
 
-inline constexpr std::array kOperations{&kSample, &kFilter, &kVerify, &kTopK};
+inline constexpr std::array kOperations{&kSample, &kFilter, &kScore, &kVerify, &kTopK};
 
 /// The arrays are on the host, and `device` draws unless there are `tokens`.
 nb::dict audit(std::int32_t device, const nb::dict& keywords);

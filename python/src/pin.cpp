@@ -18,7 +18,7 @@ const Spec& parsed(std::string_view text) {
 }
 
 void require_feature(const char* name, bool used, bool pinned) {
-  if (used && !pinned) reject(name, "used by this call", "turned on when the Sampler is made");
+  if (used && !pinned) reject(name, "used by this call", "turned on when its module is pinned");
 }
 
 }  // namespace
@@ -35,7 +35,7 @@ void widen_to_pinned(const Arguments& given, sampling_rt_spec& implied) {
   const Spec& pinned = parsed(text);
   if (implied.dtype != choice_of(pinned.dtype).constant) {
     reject_type("logits", "an array of another dtype",
-                fmt::format("one of {}, as the Sampler was made for", name_of(pinned.dtype)));
+                fmt::format("one of {}, as its module was pinned for", name_of(pinned.dtype)));
   }
   for_each_row(kSpecFields, [&]<class Value, class Given>(const SpecField<Value, Given>& field) {
     if constexpr (std::is_same_v<Value, bool>) {
@@ -47,6 +47,16 @@ void widen_to_pinned(const Arguments& given, sampling_rt_spec& implied) {
   require_feature("logprobs", implied.logprobs != SAMPLING_RT_LOGPROBS_NONE,
                   pinned.logprobs != Logprobs::none);
   implied.logprobs = choice_of(pinned.logprobs).constant;
+  if (!pinned.weighs_drafts()) return;
+  const auto describe = [](Values values, Dtype dtype, u32 vocab) {
+    return fmt::format("{} of {}, {} wide", name_of(values), name_of(dtype), vocab);
+  };
+  const Spec own = spec_of(implied);
+  if (own != pinned) {
+    reject("the drafts' array", describe(own.draft, own.dtype_of_draft(), own.vocab_of_draft()),
+           describe(pinned.draft, pinned.dtype_of_draft(), pinned.vocab_of_draft()) +
+               ", as its module was pinned for");
+  }
 }
 
 }  // namespace srt::python

@@ -20,17 +20,38 @@ struct Request {
  protected:
   void use_tokens(const Output& tokens);
 
+  /// The logprobs, the entropy and the kept set. Logprobs and ranks have the shape `chosen`, and
+  /// the others an element or a list for each of `described`.
+  void read_report(Arguments& given, const Extents& described, const Extents& chosen,
+                   bool writable);
+
+  bool packed_ = false;            ///< It verifies, and its rows are packed.
+  bool packed_positions_ = false;  ///< It then has a position for each of them.
+
  private:
-  void read_rows(Arguments& given);
+  void read_rows(Arguments& given, Op op);
+  void read_batch(Arguments& given, Op op);
   void read_slots(Arguments& given);
+  void read_position(Arguments& given);
   void read_draw(Arguments& given);
-  void read_mask(Arguments& given);
+  void read_mask(Arguments& given, Op op);
+  void read_bans(Arguments& given);
 };
 
 /// Unless they are `writable`, the tokens and logprobs are another call's, to be audited.
 struct SampleRequest : Request {
   static Keywords keywords();
   SampleRequest(Arguments& given, bool writable);
+};
+
+struct ScoreRequest : Request {
+  static Keywords keywords();
+  explicit ScoreRequest(Arguments& given);
+
+  sampling_rt::ScoreArgs scored;
+
+ private:
+  void read_gradient(Arguments& given, const Extents& chosen);
 };
 
 struct VerifyRequest : Request {
@@ -40,6 +61,7 @@ struct VerifyRequest : Request {
   sampling_rt::VerifyArgs drafts;
 
  private:
+  void read_tree(Arguments& given, const char* tokens);
   void read_draft_values(Arguments& given);
 };
 

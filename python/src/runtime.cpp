@@ -6,6 +6,7 @@
 #include <tuple>
 
 #include "common/error.hpp"
+#include "spec/fields.hpp"
 
 namespace srt::python {
 namespace {
@@ -43,6 +44,52 @@ sampling_rt::Kernel load(const sampling_rt::Runtime& owner, const sampling_rt::S
   return owner.kernel(spec, SAMPLING_RT_DEVICE_CURRENT);
 }
 
+sampling_rt::Kernel find_kernel(const sampling_rt::Spec& spec, const CallContext& context,
+                                const std::function<void(sampling_rt::Kernel)>& check) {
+  // By canonical spec, so that a growing context or a sweep of k adds no entry.
+  using Key = std::tuple<bool, unsigned long long, Spec>;
+  static auto& kernels = *new std::map<Key, sampling_rt::Kernel>;
+  const Key key{context.on_gpu(), context.id(), spec_of(spec)};
+  if (const auto found = kernels.find(key); found != kernels.end()) return found->second;
+  sampling_rt::Kernel kernel = runtime().kernel(spec, SAMPLING_RT_DEVICE_CPU);
+  check(kernel);
+  add_to_manifest(std::get<Spec>(key));
+  if (context.on_gpu()) kernel = load(runtime(), spec);
+  kernels.emplace(key, kernel);
+  return kernel;
+}
+
+/// Most calls ask for the kernel of the call before, and making a spec canonical takes long.
+class LastKernel {
+ public:
+  LastKernel(const sampling_rt_spec& spec, const CallContext& context, sampling_rt::Kernel kernel)
+      : spec_(spec),
+        chain_(chain_of(spec)),
+        context_(context.on_gpu(), context.id()),
+        kernel_(kernel) {}
+
+  [[nodiscard]] bool serves(const sampling_rt_spec& spec, const CallContext& context) const {
+    bool same = context_ == std::pair(context.on_gpu(), context.id()) && chain_ == chain_of(spec);
+    for_each_row(kSpecFields, [&]<class Value, class Given>(const SpecField<Value, Given>& field) {
+      if constexpr (!std::is_same_v<Value, Chain>)
+        same = same && spec.*field.given == spec_.*field.given;
+    });
+    return same;
+  }
+
+  [[nodiscard]] sampling_rt::Kernel kernel() const { return kernel_; }
+
+ private:
+  static std::optional<std::string_view> chain_of(const sampling_rt_spec& spec) {
+    return spec.chain == nullptr ? std::nullopt : std::optional<std::string_view>(spec.chain);
+  }
+
+  sampling_rt_spec spec_;
+  std::optional<std::string> chain_;
+  std::pair<bool, unsigned long long> context_;
+  sampling_rt::Kernel kernel_;
+};
+
 }  // namespace
 
 void set_default_options(nb::handle function) { process().default_options = function.inc_ref(); }
@@ -74,17 +121,12 @@ std::string manifest() {
 
 sampling_rt::Kernel kernel_for(const sampling_rt::Spec& spec, const CallContext& context,
                                const std::function<void(sampling_rt::Kernel)>& check) {
-  // By canonical spec, so that a growing context or a sweep of k adds no entry.
-  using Key = std::tuple<bool, unsigned long long, Spec>;
-  static auto& kernels = *new std::map<Key, sampling_rt::Kernel>;
-  const Key key{context.on_gpu(), context.id(), spec_of(spec)};
-  if (const auto found = kernels.find(key); found != kernels.end()) return found->second;
-  sampling_rt::Kernel kernel = runtime().kernel(spec, SAMPLING_RT_DEVICE_CPU);
-  check(kernel);
-  add_to_manifest(std::get<Spec>(key));
-  if (context.on_gpu()) kernel = load(runtime(), spec);
-  kernels.emplace(key, kernel);
-  return kernel;
+  static auto& last = *new std::optional<LastKernel>;
+  if (!last || !last->serves(spec, context)) {
+    const sampling_rt::Kernel kernel = find_kernel(spec, context, check);  // Other threads may run.
+    last.emplace(spec, context, kernel);
+  }
+  return last->kernel();
 }
 
 }  // namespace srt::python

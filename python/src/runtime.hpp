@@ -46,14 +46,21 @@ sampling_rt::Kernel checked_kernel(const sampling_rt::Spec& spec, const CallCont
 }
 
 template <class Operation, class... Args>
-void run(const sampling_rt::Spec& spec, const Arguments& given, std::uintptr_t stream_address,
-         Operation operation, const Args&... args) {
-  given.refuse_unread();
+void launch(const sampling_rt::Spec& spec, std::int32_t device, std::uintptr_t stream_address,
+            Operation operation, const Args&... args) {
   const auto stream = reinterpret_cast<sampling_rt_stream>(stream_address);
-  const CallContext context(given.device(), stream);
+  const CallContext context(device, stream);
   const sampling_rt::Kernel kernel = checked_kernel(spec, context, operation, args...);
   const nb::gil_scoped_release released;
   (kernel.*operation)(args..., stream);
+}
+
+template <class Operation, class... Args>
+void run(const sampling_rt::Spec& spec, const Arguments& given, std::uintptr_t stream,
+         Operation operation, const Args&... args) {
+  given.refuse_unread();
+  mark_written(given.written());
+  launch(spec, given.device(), stream, operation, args...);
 }
 
 }  // namespace srt::python

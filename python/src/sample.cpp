@@ -31,9 +31,17 @@ void filter(std::uintptr_t stream, const nb::dict& keywords) {
   run(request.spec, given, stream, &sampling_rt::Kernel::filter, request.args, args);
 }
 
+void score(std::uintptr_t stream, const nb::dict& keywords) {
+  Arguments given(keywords);
+  ScoreRequest request(given);
+  widen_to_pinned(given, request.spec);
+  run(request.spec, given, stream, &sampling_rt::Kernel::score, request.args, request.scored);
+}
+
 void verify(std::uintptr_t stream, const nb::dict& keywords) {
   Arguments given(keywords);
-  const VerifyRequest request(given, true);
+  VerifyRequest request(given, true);
+  widen_to_pinned(given, request.spec);
   run(request.spec, given, stream, &sampling_rt::Kernel::verify, request.args, request.drafts);
 }
 
@@ -41,6 +49,7 @@ void verify(std::uintptr_t stream, const nb::dict& keywords) {
 
 const Operation kSample{Op::sample, SampleRequest::keywords, sample};
 const Operation kFilter{Op::filter, [] { return Request::keywords(Op::filter); }, filter};
+const Operation kScore{Op::score, ScoreRequest::keywords, score};
 const Operation kVerify{Op::verify, VerifyRequest::keywords, verify};
 
 }  // namespace srt::python

@@ -55,49 +55,18 @@ sampling_rt_dtype dtype_of(DLDataType given) {
   return 0;
 }
 
-[[noreturn]] void reject_dtype(const char* name, nb::handle value, Dtypes allowed) {
-  std::vector<std::string_view> names;
-  for (const sampling_rt_dtype one : allowed)
-    names.push_back(std::ranges::find(kDtypes, one, &NamedDtype::dtype)->name);
-  const nb::object dtype = value.attr("dtype");
-  reject_type(name, fmt::format("an array of {}", nb::str(nb::handle(dtype)).c_str()),
-              fmt::format("one of {}", fmt::join(names, " or ")));
-}
-
-std::int32_t device_of(const char* name, int type, std::int32_t id) {
+std::optional<std::int32_t> device_of(int type, std::int32_t id) {
   if (type == kDLCPU || type == kDLCUDAHost) return SAMPLING_RT_DEVICE_CPU;
-  if (type != kDLCUDA && type != kDLCUDAManaged)
-    reject(name, "on another kind of device", "on the host or an NVIDIA GPU");
+  if (type != kDLCUDA && type != kDLCUDAManaged) return std::nullopt;
   return id;
 }
 
-/// Nothing for a tensor that is unusual in any way. The exporter then says what is wrong with it.
-std::optional<View> borrow(const char* name, nb::handle value, bool writable) {
-  const Exporters& known = exporters();
-  if (!has_direct_type(value)) return std::nullopt;
-  DLTensor tensor{};
-  if (known.is_negated(value).is(Py_True) ||
-      known.direct->dltensor_from_py_object_no_sync(value.ptr(), &tensor) != 0) {
-    PyErr_Clear();
-    return std::nullopt;
-  }
-  if (tensor.ndim > 0 && tensor.strides == nullptr) return std::nullopt;
-  // A tensor with no storage has its offset for an address, and real memory is seldom so low.
-  if (reinterpret_cast<std::uintptr_t>(tensor.data) >> 32 == 0) return std::nullopt;
-  if (writable) known.mark_written(nb::make_tuple(value));
-  return View{static_cast<char*>(tensor.data) + tensor.byte_offset,
-              dtype_of(tensor.dtype),
-              device_of(name, tensor.device.device_type, tensor.device.device_id),
-              {tensor.shape, static_cast<std::size_t>(tensor.ndim)},
-              tensor.strides,
-              {}};
-}
-
-View export_view(const char* name, nb::handle value, Dtypes dtypes, bool writable) {
+/// `memory` receives what holds the view.
+View export_view(const char* name, nb::handle value, Dtypes dtypes, bool writable,
+                 nb::ndarray<nb::ro>& memory) {
   nb::object exported = exporters().any(value, name, writable);
   const bool bfloat16_bits = nb::isinstance<nb::tuple>(exported);
   if (bfloat16_bits) exported = exported[0];
-  nb::ndarray<nb::ro> memory;
   nb::ndarray<> mutable_memory;
   const bool can_write = writable && nb::try_cast(exported, mutable_memory, false);
   if (can_write) {
@@ -106,13 +75,14 @@ View export_view(const char* name, nb::handle value, Dtypes dtypes, bool writabl
     reject_dtype(name, value, dtypes);
   }
   if (writable && !can_write) reject(name, "read-only", "writable");
+  const std::optional<std::int32_t> device = device_of(memory.device_type(), memory.device_id());
+  if (!device) reject(name, "on another kind of device", "on the host or an NVIDIA GPU");
   const nb::dlpack::dtype dtype = memory.dtype();
   return {const_cast<void*>(memory.data()),
           bfloat16_bits ? SAMPLING_RT_BF16 : dtype_of({dtype.code, dtype.bits, dtype.lanes}),
-          device_of(name, memory.device_type(), memory.device_id()),
+          *device,
           {memory.shape_ptr(), memory.ndim()},
-          memory.stride_ptr(),
-          memory};
+          memory.stride_ptr()};
 }
 
 }  // namespace
@@ -136,6 +106,33 @@ void set_direct_type(nb::handle type, nb::handle mark_written) {
 
 bool has_direct_type(nb::handle value) { return value.type().is(exporters().direct_type); }
 
+bool is_plain_tensor(nb::handle value) {
+  return has_direct_type(value) && !exporters().is_negated(value).is(Py_True);
+}
+
+std::optional<View> borrow(nb::handle value) {
+  DLTensor tensor{};
+  if (exporters().direct->dltensor_from_py_object_no_sync(value.ptr(), &tensor) != 0) {
+    PyErr_Clear();
+    return std::nullopt;
+  }
+  const std::optional<std::int32_t> device =
+      device_of(tensor.device.device_type, tensor.device.device_id);
+  if (!device || (tensor.ndim > 0 && tensor.strides == nullptr)) return std::nullopt;
+  // A tensor with no storage has its offset for an address, and real memory is seldom so low.
+  if (reinterpret_cast<std::uintptr_t>(tensor.data) >> 32 == 0) return std::nullopt;
+  return View{static_cast<char*>(tensor.data) + tensor.byte_offset,
+              dtype_of(tensor.dtype),
+              *device,
+              {tensor.shape, static_cast<std::size_t>(tensor.ndim)},
+              tensor.strides};
+}
+
+void mark_written(nb::handle written) {
+  const SleepsIfEnded sleeps;
+  if (written.is_valid()) exporters().mark_written(written);
+}
+
 std::int64_t View::size() const {
   return std::accumulate(shape.begin(), shape.end(), std::int64_t{1}, std::multiplies{});
 }
@@ -152,15 +149,35 @@ std::optional<std::int64_t> View::even_step(std::size_t axes, std::int64_t other
   return step;
 }
 
-View view_of(const char* name, nb::handle value, Dtypes dtypes, bool writable) {
+View Views::add(const char* name, nb::handle value, Dtypes dtypes, bool writable) {
   const SleepsIfEnded sleeps;
-  std::optional<View> borrowed = borrow(name, value, writable);
-  View view = borrowed ? *std::move(borrowed) : export_view(name, value, dtypes, writable);
-  if (std::ranges::count(dtypes, view.dtype) == 0) reject_dtype(name, value, dtypes);
+  // The exporter says what is wrong with an unusual tensor.
+  if (const std::optional<View> borrowed = is_plain_tensor(value) ? borrow(value) : std::nullopt) {
+    if (writable) written_.at(written_count_++) = value.ptr();
+    return *borrowed;
+  }
+  const View view = export_view(name, value, dtypes, writable, capsules_.emplace_back());
   // To the C ABI, null means that the array was not given.
   if (view.data == nullptr && view.size() != 0) reject(name, "without memory", "a plain array");
-  view.dtype = std::abs(view.dtype);
   return view;
+}
+
+nb::object Views::written() const {
+  if (written_count_ == 0) return {};
+  nb::object tensors = nb::steal(PyTuple_New(static_cast<Py_ssize_t>(written_count_)));
+  if (!tensors.is_valid()) throw nb::python_error();
+  for (std::size_t i = 0; i < written_count_; ++i)
+    PyTuple_SetItem(tensors.ptr(), static_cast<Py_ssize_t>(i), Py_NewRef(written_[i]));
+  return tensors;
+}
+
+void reject_dtype(const char* name, nb::handle value, Dtypes allowed) {
+  std::vector<std::string_view> names;
+  for (const sampling_rt_dtype one : allowed)
+    names.push_back(std::ranges::find(kDtypes, one, &NamedDtype::dtype)->name);
+  const nb::object dtype = value.attr("dtype");
+  reject_type(name, fmt::format("an array of {}", nb::str(nb::handle(dtype)).c_str()),
+              fmt::format("one of {}", fmt::join(names, " or ")));
 }
 
 void reject_type(const char* name, std::string_view given, std::string_view allowed) {

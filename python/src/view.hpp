@@ -5,9 +5,11 @@
 #include <nanobind/ndarray.h>
 #include <sampling_rt/sampling_rt.h>
 
+#include <array>
 #include <initializer_list>
 #include <optional>
 #include <span>
+#include <vector>
 
 namespace srt::python {
 
@@ -25,7 +27,7 @@ constexpr sampling_rt_dtype kBool = 100;
 void set_exporter(nb::handle exporter);
 
 /// Lets tensors of exactly this type be read through DLPack's C exchange API, with no capsule.
-/// `mark_written` is called with a tuple of each one that will be written.
+/// `mark_written` takes a tuple of those that a call writes.
 void set_direct_type(nb::handle type, nb::handle mark_written);
 
 bool has_direct_type(nb::handle value);
@@ -33,11 +35,10 @@ bool has_direct_type(nb::handle value);
 /// Valid while the array lives and keeps its shape.
 struct View {
   void* data;
-  sampling_rt_dtype dtype;  ///< An unsigned one shows as its signed twin.
-  std::int32_t device;      ///< A GPU's ordinal, or SAMPLING_RT_DEVICE_CPU.
+  sampling_rt_dtype dtype;
+  std::int32_t device;  ///< A GPU's ordinal, or SAMPLING_RT_DEVICE_CPU.
   std::span<const std::int64_t> shape;
   const std::int64_t* strides;
-  nb::ndarray<nb::ro> owner;  ///< If a capsule holds the shape.
 
   [[nodiscard]] std::int64_t size() const;
 
@@ -49,7 +50,30 @@ struct View {
   [[nodiscard]] bool is_dense() const { return even_step(shape.size(), 1) == 1; }
 };
 
-View view_of(const char* name, nb::handle value, Dtypes dtypes, bool writable);
+/// Whether it has the direct type, and does not negate its memory. That never changes.
+bool is_plain_tensor(nb::handle value);
+
+/// Of a plain tensor, and nothing if that is unusual in any other way.
+std::optional<View> borrow(nb::handle value);
+
+/// Tells torch of the tensors that a call writes, so that autograd can refuse stale ones.
+void mark_written(nb::handle written);
+
+/// Holds the arrays of one call.
+class Views {
+ public:
+  View add(const char* name, nb::handle value, Dtypes dtypes, bool writable);
+
+  /// For `mark_written`.
+  [[nodiscard]] nb::object written() const;
+
+ private:
+  std::vector<nb::ndarray<nb::ro>> capsules_;
+  std::array<PyObject*, 16> written_;
+  std::size_t written_count_ = 0;
+};
+
+[[noreturn]] void reject_dtype(const char* name, nb::handle value, Dtypes allowed);
 
 [[noreturn]] void reject_type(const char* name, std::string_view given, std::string_view allowed);
 

@@ -8,6 +8,7 @@
 #include "api/system.hpp"
 #include "common/text.hpp"
 #include "ops/filter.hpp"
+#include "ops/score.hpp"
 #include "ops/topk.hpp"
 
 using namespace srt;
@@ -104,6 +105,10 @@ void sampling_rt_sample_args_init(sampling_rt_sample_args* args, size_t size) {
 }
 
 void sampling_rt_filter_args_init(sampling_rt_filter_args* args, size_t size) {
+  initialize(args, size);
+}
+
+void sampling_rt_score_args_init(sampling_rt_score_args* args, size_t size) {
   initialize(args, size);
 }
 
@@ -264,6 +269,19 @@ sampling_rt_result sampling_rt_filter_host(const sampling_rt_kernel* kernel,
                                            const sampling_rt_sample_args* sampling,
                                            const sampling_rt_filter_args* args) {
   return run_host<ops::Filter>(kernel, sampling, args);
+}
+
+sampling_rt_result sampling_rt_score(const sampling_rt_kernel* kernel,
+                                     const sampling_rt_sample_args* sampling,
+                                     const sampling_rt_score_args* args,
+                                     sampling_rt_stream stream) {
+  return run<ops::Score>(kernel, stream, sampling, args);
+}
+
+sampling_rt_result sampling_rt_score_host(const sampling_rt_kernel* kernel,
+                                          const sampling_rt_sample_args* sampling,
+                                          const sampling_rt_score_args* args) {
+  return run_host<ops::Score>(kernel, sampling, args);
 }
 
 sampling_rt_result sampling_rt_verify(const sampling_rt_kernel* kernel,

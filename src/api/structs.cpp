@@ -3,6 +3,7 @@
 #include "common/parallel.hpp"
 #include "common/text.hpp"
 #include "core/order.hpp"
+#include "core/score_params.hpp"
 
 namespace srt::api {
 namespace {
@@ -22,7 +23,10 @@ static_assert(same(jit::Origin::built, SAMPLING_RT_ORIGIN_BUILT) &&
               same(jit::Origin::disk, SAMPLING_RT_ORIGIN_DISK));
 static_assert(same(kMaxVocab, SAMPLING_RT_MAX_VOCAB) &&
               same(kMaxSelected, SAMPLING_RT_MAX_SELECTED) &&
-              same(kMostTopLogprobs, SAMPLING_RT_MAX_TOP_COUNT));
+              same(kMostTopLogprobs, SAMPLING_RT_MAX_TOP_COUNT) &&
+              same(kMostScored, SAMPLING_RT_MAX_SCORED) &&
+              same(kMostChainDrafts, SAMPLING_RT_MAX_CHAIN_DRAFTS) &&
+              same(kMostNodes, SAMPLING_RT_MAX_TREE_NODES));
 static_assert(same(audit::Check::failed, SAMPLING_RT_CHECK_FAILED));
 
 std::optional<std::string> optional_text(const char* text) {

@@ -57,6 +57,17 @@ struct Layout<sampling_rt_filter_args> {
 };
 
 template <>
+struct Layout<sampling_rt_score_args> {
+  static constexpr std::string_view kName = "sampling_rt_score_args";
+  static constexpr std::size_t kFirstSize = 64;
+  static sampling_rt_score_args defaults() {
+    sampling_rt_score_args args{};
+    args.gradient_row_stride = SAMPLING_RT_DENSE;
+    return args;
+  }
+};
+
+template <>
 struct Layout<sampling_rt_verify_args> {
   static constexpr std::string_view kName = "sampling_rt_verify_args";
   static constexpr std::size_t kFirstSize = 280;

@@ -1,5 +1,6 @@
 #include "audit/logits.hpp"
 
+#include <algorithm>
 #include <cmath>
 #include <map>
 
@@ -44,11 +45,45 @@ void penalize(std::vector<double>& logits, const Preparation& preparation) {
   }
 }
 
+/// The ids from `start` up to `end`, without padding.
+std::vector<i64> ids_in(const IdList& list, i64 start, i64 end) {
+  std::vector<i64> ids;
+  for (i64 at = start; start >= 0 && end <= list.size && at < end; ++at)
+    ids.push_back(id_at(list.ids, list.wide, static_cast<u64>(at)));
+  std::erase(ids, -1);
+  return ids;
+}
+
+std::vector<i64> ids_in(const IdList& list) { return ids_in(list, 0, list.size); }
+
+void apply_bans(std::vector<double>& logits, const Bans& bans, const Preparation& preparation) {
+  if (!bans.any()) return;
+  std::vector<bool> allowed(logits.size(), ids_in(bans.allowed).empty());
+  const auto set = [&](i64 id, bool value) {
+    if (id >= 0 && id < std::ssize(logits)) allowed[static_cast<std::size_t>(id)] = value;
+  };
+  for (const i64 id : ids_in(bans.allowed)) set(id, true);
+  for (const i64 id : ids_in(bans.banned)) set(id, false);
+  std::vector<i64> text = ids_in(preparation.whole_output());
+  std::ranges::copy(ids_in(preparation.list(ListKind::drafts)), std::back_inserter(text));
+  const IdList& offsets = bans.word_offsets;
+  for (u32 i = 0; i < bans.words; ++i) {
+    const std::vector<i64> word = ids_in(bans.word_tokens, id_at(offsets.ids, offsets.wide, i),
+                                         id_at(offsets.ids, offsets.wide, i + 1));
+    if (!word.empty() && word.size() <= text.size() + 1 &&
+        std::equal(word.rbegin() + 1, word.rend(), text.rbegin()))
+      set(word.back(), false);
+  }
+  for (std::size_t token = 0; token < logits.size(); ++token) {
+    if (!allowed[token]) logits[token] = -HUGE_VAL;
+  }
+}
+
 }  // namespace
 
-std::vector<double> logits_of(const Spec& spec, const void* rows, u64 offset,
-                              const Preparation& preparation) {
-  const std::vector<float> stored = cpu::read_row(spec.dtype, rows, offset, spec.vocab);
+std::vector<double> logits_of(const Spec& spec, const void* rows, const RowInputs& inputs) {
+  const Preparation& preparation = inputs.preparation;
+  const std::vector<float> stored = cpu::read_row(spec.dtype, rows, inputs.offset, spec.vocab);
   std::vector<double> logits(stored.begin(), stored.end());
   if (spec.input == Values::probs) {
     for (double& value : logits) value = std::log(value);
@@ -57,6 +92,7 @@ std::vector<double> logits_of(const Spec& spec, const void* rows, u64 offset,
     logits[token] = rounded(logits[token] + preparation.bias(entry));
   });
   penalize(logits, preparation);
+  apply_bans(logits, inputs.bans, preparation);
   for (u32 token = 0; preparation.mask != nullptr && token < spec.vocab; ++token) {
     if (token / 32 >= preparation.mask_words ||
         (preparation.mask[token / 32] & 1U << token % 32) == 0)
@@ -65,10 +101,9 @@ std::vector<double> logits_of(const Spec& spec, const void* rows, u64 offset,
   return logits;
 }
 
-RowParameters parameters_of(const DistributionParams& params, u32 row,
-                            const Preparation& preparation) {
-  const u32 slot = params.slot(row).index;
-  return {preparation.invalid ? NAN : params.temperature.at(slot), params.top_k.at(slot),
+RowParameters parameters_of(const DistributionParams& params, const RowInputs& inputs) {
+  const u32 slot = inputs.slot.index;
+  return {inputs.invalid ? NAN : params.temperature.at(slot), params.top_k.at(slot),
           params.top_p.at(slot), params.min_p.at(slot), params.exact_top_k};
 }
 

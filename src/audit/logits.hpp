@@ -9,14 +9,12 @@
 
 namespace srt::audit {
 
-/// The row at `offset` as logits, after the mask, the bias and the penalties. Those are defined in
+/// The row as logits, after the mask, the bias, the penalties and the bans. Those are defined in
 /// f32, so each of their steps is rounded.
-std::vector<double> logits_of(const Spec& spec, const void* rows, u64 offset,
-                              const Preparation& preparation);
+std::vector<double> logits_of(const Spec& spec, const void* rows, const RowInputs& inputs);
 
-/// They are invalid if the preparation is.
-RowParameters parameters_of(const DistributionParams& params, u32 row,
-                            const Preparation& preparation);
+/// They are invalid if the inputs are.
+RowParameters parameters_of(const DistributionParams& params, const RowInputs& inputs);
 
 i64 id_at(const void* ids, bool wide, u64 at);
 

@@ -112,11 +112,11 @@ Reference::Reference(std::span<const double> logits) : running_{0, 1} {
   if (order_.empty()) order_ = {0};
 }
 
-Reference Reference::uncut(std::span<const double> logits) {
+Reference Reference::uncut(std::span<const double> logits, double temperature) {
   Reference whole(logits);
   if (!(logits[whole.order_[0]] > -HUGE_VAL)) return whole;
   whole.narrowest_ = whole.exact_ = whole.widest_ = whole.certain_ = whole.order_.size();
-  whole.running_ = SortedValues(logits, whole.order_).running_weights(whole.widest_, 1);
+  whole.running_ = SortedValues(logits, whole.order_).running_weights(whole.widest_, temperature);
   return whole;
 }
 

@@ -47,8 +47,8 @@ class Reference {
   Reference(std::span<const double> logits, const Chain& chain, Ties ties, RowParameters parameters,
             Tolerance tolerance);
 
-  /// Every token that is not masked, at a temperature of 1, even those below one at +inf.
-  static Reference uncut(std::span<const double> logits);
+  /// Every token that is not masked, even those below one at +inf.
+  static Reference uncut(std::span<const double> logits, double temperature);
 
   /// The tokens that a right sampler might draw, in order: closed over ties, and with all slack on
   /// the permissive side.

@@ -19,6 +19,7 @@ bool repeats(const ops::Kernel& kernel, ops::Sample call, const SampleParams& dr
   call.params.status = nullptr;
   call.params.valid = nullptr;
   call.params.logprobs = {};
+  call.params.kept = {};
   ops::run_host(kernel, call);
   for (u32 row = 0; row < call.params.batch; ++row) {
     for (u32 draw = 0; draw < call.params.draws; ++draw) {
@@ -34,6 +35,8 @@ void for_each_input(SampleParams& params, Visit visit) {
   const auto in = [&](auto& part) { return [&](const auto& input) { visit(input, part); }; };
   for_each_row(ops::kStageInputs, in(params));
   for_each_row(ops::kPreparationInputs, in(params.preparation));
+  for_each_row(ops::kBanInputs, in(params.bans));
+  for_each_row(ops::kPositionInputs, in(params));
   for_each_row(ops::kDrawInputs, in(params));
 }
 
@@ -80,8 +83,9 @@ bool scalars_agree(const ops::Kernel& kernel, const ops::Sample& drawn) {
   constexpr u32 kMostDraws = 256;
   const SampleParams& all = drawn.params;
   for (u32 row = 0; row < all.batch; row += divide_up(all.batch, kMostRows)) {
-    const Preparation own = all.preparation_at(row, row);
-    if (all.source(row).invalid || !parameters_of(all, row, own).valid()) continue;
+    const RowInputs inputs = all.inputs_at(row);
+    const Preparation& own = inputs.preparation;
+    if (!parameters_of(all, inputs).valid()) continue;
     ops::Sample call = drawn;
     SampleParams& one = call.params;
     one.logits = static_cast<const char*>(all.logits) +

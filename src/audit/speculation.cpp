@@ -2,12 +2,14 @@
 #include "audit/auditor.hpp"
 #include "audit/logits.hpp"
 #include "cpu/verify.hpp"
+#include "ops/convert.hpp"
 
 namespace srt::audit {
 namespace {
 
 void add_request(Auditor& auditor, const Spec& spec, const VerifyParams& params, u32 request) {
   const DraftTree tree = cpu::tree_of(params, request, spec.vocab);
+  if (!tree.reaches(0)) return;
   const auto token_of = [&](u32 depth) {
     return depth < params.nodes
                ? id_at(params.tokens, params.wide_tokens, u64{request} * params.nodes + depth)
@@ -16,12 +18,9 @@ void add_request(Auditor& auditor, const Spec& spec, const VerifyParams& params,
   std::array<i32, kMostNodes> path{};
   u32 depth = 0;
   for (u32 node = 0;;) {
-    Preparation preparation = params.preparation_at(request, request * params.nodes + node);
-    preparation.set_drafts(tree.path_to(node, path.data()));
-    const Reference reference(
-        logits_of(spec, params.logits, params.target_offset(request, node), preparation),
-        spec.chain, spec.ties, parameters_of(params, request, preparation),
-        foreign_tolerance(spec.vocab));
+    const RowInputs inputs = tree.inputs_at(params, request, node, path.data());
+    const Reference reference(logits_of(spec, params.logits, inputs), spec.chain, spec.ties,
+                              parameters_of(params, inputs), foreign_tolerance(spec.vocab));
     const i64 token = token_of(depth);
     auditor.add(reference, {&token, 1}, depth);
     ++depth;
@@ -37,6 +36,8 @@ void add_request(Auditor& auditor, const Spec& spec, const VerifyParams& params,
 }  // namespace
 
 Report check_verified(const Spec& spec, ops::Verify call) {
+  ops::refuse_unread("an output for logprobs or the kept set", call.params.reports(),
+                     "by the audit of a verifier");
   call.target_and_tree(spec).check();
   const VerifyParams& params = call.params;
   Auditor auditor(spec.vocab);

@@ -5,15 +5,6 @@
 #include "core/draw.hpp"
 
 namespace srt::cpu {
-namespace {
-
-Preparation batch_preparation(const DistributionParams& params, u32 row) {
-  Preparation preparation = params.preparation_at(row, row);
-  preparation.invalid |= params.source(row).invalid;
-  return preparation;
-}
-
-}  // namespace
 
 PreparedRow::PreparedRow(const Spec& spec, RowValues row, const Request& request)
     : row_(std::move(row)), request_(request) {
@@ -36,16 +27,13 @@ PreparedRow::PreparedRow(const Spec& spec, RowValues row, const Request& request
   kept_ = cut_->kept();
 }
 
-PreparedRow::PreparedRow(const Spec& spec, const DistributionParams& params, u32 row, u64 offset,
-                         const Preparation& preparation)
-    : PreparedRow(spec, {spec.dtype, spec.input, params.logits, offset, spec.vocab, preparation},
-                  preparation.invalid
-                      ? greedy_request(true)
-                      : request_of(params, params.slot(row), spec.chain, spec.vocab)) {}
-
-PreparedRow::PreparedRow(const Spec& spec, const DistributionParams& params, u32 row)
-    : PreparedRow(spec, params, row, params.source(row).index * params.row_stride,
-                  batch_preparation(params, row)) {}
+PreparedRow::PreparedRow(const Spec& spec, const DistributionParams& params,
+                         const RowInputs& inputs)
+    : PreparedRow(spec,
+                  {spec.dtype, spec.input, params.logits, inputs.offset, spec.vocab,
+                   inputs.preparation, inputs.bans},
+                  inputs.invalid ? greedy_request(true)
+                                 : request_of(params, inputs.slot, spec.chain, spec.vocab)) {}
 
 u32 PreparedRow::status() const {
   return row_.status | (empty() ? kStatusEmpty : 0) | (request_.invalid ? kStatusBadParameter : 0);
@@ -71,11 +59,12 @@ u32 PreparedRow::draw(const RandomSource& random, u32 version) {
   return draw(random.bits(attempt));
 }
 
-Distribution<Weigher> whole_distribution(const RowValues& row) {
-  const Weigher weigher{InverseTemperature::of(1), row.max, Input::of(row.kind)};
-  if (is_finite(row.max)) return {weigher, 1, {last_key(), Tiles(row.values, weigher).mass()}};
+Distribution<Weigher> whole_distribution(const RowValues& row, float temperature) {
+  const Weigher weigher{InverseTemperature::of(temperature), row.max, Input::of(row.kind)};
+  if (is_finite(row.max))
+    return {weigher, temperature, {last_key(), Tiles(row.values, weigher).mass()}};
   const auto at_max = static_cast<u64>(std::ranges::count(row.values, row.max));
-  return {weigher, 1, {last_key(), at_max * static_cast<u64>(kFullWeight)}};
+  return {weigher, temperature, {last_key(), at_max * static_cast<u64>(kFullWeight)}};
 }
 
 }  // namespace srt::cpu

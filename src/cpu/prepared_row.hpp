@@ -4,6 +4,7 @@
 #include <optional>
 
 #include "core/distribution.hpp"
+#include "core/philox.hpp"
 #include "cpu/ranking.hpp"
 #include "cpu/tiles.hpp"
 #include "cpu/values.hpp"
@@ -15,16 +16,13 @@ class PreparedRow {
  public:
   PreparedRow(const Spec& spec, RowValues row, const Request& request);
 
-  /// The request of `row` on the logits at `offset`. It is greedy if the preparation is invalid.
-  PreparedRow(const Spec& spec, const DistributionParams& params, u32 row, u64 offset,
-              const Preparation& preparation);
-
-  /// A row of a batch.
-  PreparedRow(const Spec& spec, const DistributionParams& params, u32 row);
+  /// It is greedy if the inputs are invalid.
+  PreparedRow(const Spec& spec, const DistributionParams& params, const RowInputs& inputs);
 
   PreparedRow(const PreparedRow&) = delete;
   PreparedRow& operator=(const PreparedRow&) = delete;
 
+  [[nodiscard]] const RowValues& row() const { return row_; }
   [[nodiscard]] const std::vector<float>& values() const { return row_.values; }
   [[nodiscard]] bool empty() const { return row_.max == -infinity(); }
   [[nodiscard]] bool greedy() const { return request_.greedy; }
@@ -46,7 +44,7 @@ class PreparedRow {
   std::optional<Cut> cut_;
 };
 
-/// The distribution of a row as it is: at a temperature of 1, with nothing cut.
-Distribution<Weigher> whole_distribution(const RowValues& row);
+/// The distribution of a row as it is: with nothing cut.
+Distribution<Weigher> whole_distribution(const RowValues& row, float temperature = 1);
 
 }  // namespace srt::cpu

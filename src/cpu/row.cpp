@@ -34,4 +34,12 @@ std::vector<float> read_row(Dtype dtype, const void* elements, u64 offset, u64 c
   return values;
 }
 
+void write_element(Dtype dtype, void* elements, u64 at, float value) {
+  if (dtype == Dtype::f32) {
+    static_cast<float*>(elements)[at] = value;
+  } else {
+    static_cast<u16*>(elements)[at] = dtype == Dtype::f16 ? f32_to_f16(value) : f32_to_bf16(value);
+  }
+}
+
 }  // namespace srt::cpu

@@ -14,4 +14,7 @@ u16 f32_to_bf16(float value);
 /// `count` values, from element `offset` on. Every dtype converts to f32 exactly.
 std::vector<float> read_row(Dtype dtype, const void* elements, u64 offset, u64 count);
 
+/// Sets an element to the nearest value of its dtype.
+void write_element(Dtype dtype, void* elements, u64 at, float value);
+
 }  // namespace srt::cpu

@@ -1,41 +1,26 @@
 #include "cpu/sample.hpp"
 
-#include <algorithm>
-#include <functional>
-
+#include "core/gradient.hpp"
 #include "cpu/ieee.hpp"
+#include "cpu/report.hpp"
 #include "cpu/row.hpp"
 
 namespace srt::cpu {
 namespace {
 
-/// For each draw of a row, once its tokens are known.
-void write_logprobs(const SampleParams& params, u32 row, std::span<const u32> tokens, bool empty,
-                    const std::vector<float>& values, const Distribution<Weigher>& distribution) {
-  std::vector<Key> keys;
-  for (u32 token = 0; token < values.size(); ++token) {
-    if (distribution.last().keeps(values[token], token))
-      keys.push_back(key_of(values[token], token));
-  }
-  std::vector<Key> first(std::min<std::size_t>(params.logprobs.top_count, keys.size()));
-  std::ranges::partial_sort_copy(keys, first, std::greater{});
-  // Only the keys from the last chosen one up have a say in the ranks.
-  const auto key_at = [&](u32 token) { return key_of(values[token], token); };
-  const Key last = key_at(std::ranges::min(tokens, {}, key_at));
-  std::erase_if(keys, [&](Key key) { return key < last; });
-  if (tokens.size() > 1) std::ranges::sort(keys, std::greater{});
-  u32 output = row * params.draws;
-  for (const u32 token : tokens) {
-    params.write_chosen(output, empty ? -infinity() : distribution.log_probability(values[token]),
-                        empty ? -1 : std::ranges::partition_point(keys, [&](Key key) {
-                                       return key >= key_at(token);
-                                     }) - keys.begin());
-    for (u32 place = 0; place < params.logprobs.top_count; ++place) {
-      const bool used = place < first.size();
-      params.write_top(output, place, used ? i64{index_of(first[place])} : -1,
-                       used ? distribution.log_probability(value_of(first[place])) : -infinity());
-    }
-    ++output;
+void write_gradient(const Spec& spec, const ScoreParams& params, u32 row, const RowReport& report,
+                    const std::vector<u32>& tokens) {
+  std::vector<float> values;
+  values.reserve(tokens.size());
+  for (const u32 token : tokens) values.push_back(report.value_at(token));
+  const Gradient gradient(params, row, values.data(), report.distribution(), report.entropy());
+  const auto write = [&](u32 token, float value) {
+    write_element(spec.dtype, params.gradient, row * params.gradient_stride + token, value);
+  };
+  for (u32 token = 0; token < spec.vocab; ++token)
+    write(token, gradient.at(report.values()[token], token));
+  for (u32 place = 0; place < tokens.size(); ++place) {
+    if (values[place] > -infinity()) write(tokens[place], gradient.at_scored(place));
   }
 }
 
@@ -44,22 +29,18 @@ void write_logprobs(const SampleParams& params, u32 row, std::span<const u32> to
 void sample(const Spec& spec, const SampleParams& params) {
   const IeeeArithmetic arithmetic;
   for (u32 row = 0; row < params.batch; ++row) {
-    PreparedRow prepared(spec, params, row);
+    const RowInputs inputs = params.inputs_at(row);
+    PreparedRow prepared(spec, params, inputs);
     params.report(row, prepared.status());
     std::vector<u32> tokens(params.draws);
     for (u32 draw = 0; draw < params.draws; ++draw) {
       tokens[draw] = prepared.draw(params.random(row, draw), params.draw_version);
       params.write_token(row, draw, tokens[draw]);
     }
-    if (!params.logprobs.wanted()) continue;
-    if (spec.logprobs == Logprobs::processed) {
-      write_logprobs(params, row, tokens, prepared.empty(), prepared.values(),
-                     prepared.distribution());
-    } else {
-      const RowValues raw(spec.dtype, spec.input, params.logits,
-                          params.source(row).index * params.row_stride, spec.vocab);
-      write_logprobs(params, row, tokens, prepared.empty(), raw.values, whole_distribution(raw));
-    }
+    if (!params.reports()) continue;
+    const RowReport report(spec, params, prepared, inputs.offset);
+    report.write_tokens(row * params.draws, tokens);
+    for (u32 draw = 0; draw < params.draws; ++draw) report.write_row(row * params.draws + draw);
   }
 }
 
@@ -67,21 +48,33 @@ void filter(const Spec& spec, const FilterParams& params) {
   const IeeeArithmetic arithmetic;
   const Dtype dtype = params.f32_out ? Dtype::f32 : spec.dtype;
   for (u32 row = 0; row < params.batch; ++row) {
-    const PreparedRow prepared(spec, params, row);
+    const PreparedRow prepared(spec, params, params.inputs_at(row));
     params.report(row, prepared.status());
     const Distribution<Weigher> distribution = prepared.distribution();
     for (u32 token = 0; token < spec.vocab; ++token) {
-      const float x = prepared.values()[token];
-      const float y = spec.output == Values::probs
-                          ? distribution.probability(x, token)
-                          : distribution.logit(x, token, largest_of(dtype));
-      const u64 at = row * params.out_stride + token;
-      if (dtype == Dtype::f32) {
-        static_cast<float*>(params.out)[at] = y;
-      } else {
-        static_cast<u16*>(params.out)[at] = dtype == Dtype::f16 ? f32_to_f16(y) : f32_to_bf16(y);
-      }
+      write_element(
+          dtype, params.out, row * params.out_stride + token,
+          distribution.as(spec.output, prepared.values()[token], token, largest_of(dtype)));
     }
+  }
+}
+
+void score(const Spec& spec, const ScoreParams& params) {
+  const IeeeArithmetic arithmetic;
+  for (u32 row = 0; row < params.batch; ++row) {
+    const RowInputs inputs = params.inputs_at(row);
+    const PreparedRow prepared(spec, params, inputs);
+    u32 status = prepared.status();
+    std::vector<u32> tokens;
+    for (u32 place = 0; place < params.scored.width; ++place) {
+      tokens.push_back(static_cast<u32>(params.scored.ids(row)[place]));
+      if (tokens.back() + 1 > spec.vocab) status |= kStatusBadId;
+    }
+    params.report(row, status);
+    const RowReport report(spec, params, prepared, inputs.offset);
+    report.write_tokens(params.scored_output(row, 0), tokens);
+    report.write_row(row);
+    if (params.gradient != nullptr) write_gradient(spec, params, row, report, tokens);
   }
 }
 

@@ -23,6 +23,21 @@ TileSummary summarize(std::span<const float> tile, Weigher weigher) {
   return {weigher.max, terms[0]};
 }
 
+/// About the tile's maximum, which is weigher.max. A lane adds up an octet from first to last.
+float moment_within(std::span<const float> tile, Weigher weigher) {
+  std::array<float, kTileTokens / 8> terms{};
+  for (u32 i = 0; i < kTileTokens; ++i) {
+    const float x = i < tile.size() ? tile[i] : -infinity();
+    terms[i / 8] = fused(weigher.ratio(x), weigher.drop(x), terms[i / 8]);
+  }
+  u32 summed = 0;
+  for (const u32 bit : {32U, 64U, 1U, 2U, 4U, 8U, 16U}) {
+    summed |= bit;
+    for (u32 i = 0; i < terms.size(); i = ((i | summed) + 1) & ~summed) terms[i] += terms[i | bit];
+  }
+  return weigher.in_bits(terms[0]);
+}
+
 u32 pick(const std::vector<u64>& running, u64 random) {
   const auto reached = std::ranges::lower_bound(running, point_in(running.back(), random));
   return static_cast<u32>(reached - running.begin());
@@ -36,6 +51,16 @@ Tiles::Tiles(std::span<const float> values, Weigher weigher) : values_(values), 
     mass += weigher.mass(summarize(tile(index), weigher));
     running_mass_.push_back(mass);
   }
+}
+
+u64 Tiles::moment() const {
+  u64 moment = 0;
+  for (u32 index = 0; index < running_mass_.size(); ++index) {
+    const TileSummary summary = summarize(tile(index), weigher_);
+    const Weigher within{weigher_.inv_temp, summary.max, weigher_.input};
+    moment += weigher_.moment(summary, moment_within(tile(index), within));
+  }
+  return moment;
 }
 
 u32 Tiles::draw(Bits128 random) {

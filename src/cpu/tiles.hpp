@@ -5,6 +5,7 @@
 #include <unordered_map>
 #include <vector>
 
+#include "core/philox.hpp"
 #include "cpu/ranking.hpp"
 
 namespace srt::cpu {
@@ -15,6 +16,9 @@ class Tiles {
   Tiles(std::span<const float> values, Weigher weigher);
 
   [[nodiscard]] u64 mass() const { return running_mass_.back(); }
+
+  /// The sum of the tokens' moments. It weighs them all again.
+  [[nodiscard]] u64 moment() const;
 
   /// Draws a tile by its mass, then a token of that tile by its weight.
   u32 draw(Bits128 random);

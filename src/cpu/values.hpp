@@ -3,15 +3,15 @@
 
 #include <vector>
 
+#include "core/bans.hpp"
 #include "core/options.hpp"
-#include "core/preparation.hpp"
 
 namespace srt::cpu {
 
 struct RowValues {
-  /// Reads `vocab` elements from `offset` on, and applies the mask, the bias and the penalties.
+  /// Reads `vocab` elements from `offset` on, and applies the mask, the edits and the bans.
   RowValues(Dtype dtype, Values kind, const void* rows, u64 offset, u32 vocab,
-            const Preparation& preparation = Preparation::none());
+            const Preparation& preparation = Preparation::none(), const Bans& bans = {});
 
   Values kind;
   std::vector<float> values;  ///< With -inf for what is masked or NaN.

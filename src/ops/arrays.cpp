@@ -42,8 +42,9 @@ void Arrays::check() const {
   }
   for (const Array& output : all()) {
     if (!output.written) continue;
+    const std::uintptr_t end = output.address + output.extent().span_bytes();
     for (const Array& other : all()) {
-      if (&other == &output || !overlap(output, other)) continue;
+      if (other.address >= end || &other == &output || !overlap(output, other)) continue;
       fail(Fault::invalid_argument, "{} overlaps {}, but an output must have memory of its own",
            output.name, other.name);
     }

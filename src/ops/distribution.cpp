@@ -56,6 +56,22 @@ void check_joined_history(const SampleArgs& args) {
     reject("prompt_lengths", "absent", "given with history_tokens, to say where the output starts");
 }
 
+void check_bad_words(const Spec& spec, const SampleArgs& args) {
+  if (!is_given(args.bad_word_offsets)) {
+    refuse_unread("bad_words", is_given(args.bad_words), "without bad_word_offsets");
+    refuse_unread("bad_word_counts", args.bad_word_counts.data != nullptr,
+                  "without bad_word_offsets");
+    return;
+  }
+  require_feature(spec, "bad_word_offsets", &Spec::bans);
+  if (!spec.penalties)
+    reject("the spec's penalties", "off", "on for bad_words, which read the output's tokens");
+  if (is_given(args.output_counts)) {
+    reject("output_counts", "set",
+           "replaced by output_tokens or history_tokens for bad_words, which need their order");
+  }
+}
+
 /// By default each of `rows` has a mask of its own.
 void convert_mask(const Spec& spec, const SampleArgs& args, u32 rows, PreparationParams& params) {
   const bool indexed = args.bitmask_indices.data != nullptr;
@@ -79,26 +95,29 @@ void convert_slots(const SampleArgs& args, DistributionParams& params) {
 }  // namespace
 
 void convert_distribution(const Spec& spec, const SampleArgs& args, DistributionParams& params,
-                          u32 steps) {
+                          Steps steps) {
   params.exact_top_k = flag("exact_top_k", args.exact_top_k);
   params.logits = args.logits;
   params.status = args.status;
   params.valid = args.valid;
   params.batch = batch_of(args.batch);
-  if (args.batch * steps > kMostOutputs) reject("batch", args.batch, "at most (2^27 - 1) / nodes");
+  if (args.batch * steps.each > kMostOutputs)
+    reject("batch", args.batch, "at most (2^27 - 1) / nodes");
   params.row_index = parameter_of<IntegerParameter>("row_indices", 0, args.row_indices);
-  const bool indexed = args.row_indices.data != nullptr;
-  refuse_unread("logits_rows", args.logits_rows != 0 && !indexed && args.batch > 0,
-                "without row_indices");
-  params.logits_rows =
-      indexed ? count_of("logits_rows", args.logits_rows, kLargestInt32) : params.batch;
+  const bool counted = args.row_indices.data != nullptr || (steps.packed && args.logits_rows != 0);
+  refuse_unread("logits_rows", args.logits_rows != 0 && !counted && args.batch > 0,
+                "without row_indices or row_offsets");
+  params.logits_rows = counted || (steps.packed && args.batch > 0)
+                           ? count_of("logits_rows", args.logits_rows, kLargestInt32)
+                           : params.batch;
   params.row_stride =
-      stride_of("row_stride", args.row_stride, params.logits_rows * steps, "the vocab", spec.vocab);
+      stride_of("row_stride", args.row_stride, std::max(params.logits_rows, steps.total(params)),
+                "the vocab", spec.vocab);
   convert_slots(args, params);
   convert_inputs(kStageInputs, args, params.slots, params);
 
   PreparationParams& preparation = params.preparation;
-  convert_mask(spec, args, params.batch * steps, preparation);
+  convert_mask(spec, args, steps.total(params), preparation);
   convert_inputs(kPreparationInputs, args, params.slots, preparation);
   convert_dense_history(spec, args, preparation);
   check_joined_history(args);
@@ -106,32 +125,13 @@ void convert_distribution(const Spec& spec, const SampleArgs& args, Distribution
     reject("bias_values.width", preparation.bias_values.width,
            fmt::format("that of bias_ids ({})", preparation.bias_ids.width));
   }
-}
-
-void convert_draw(const Spec& spec, const SampleArgs& args, SampleParams& params) {
-  if (args.draws < 1 || args.draws > kMostOutputs || args.batch * args.draws > kMostOutputs) {
-    reject("draws", args.draws, "at least 1, with batch * draws at most 2^27 - 1");
-  }
-  if (args.top_count < 0 || args.top_count > std::int32_t{kMostTopLogprobs})
-    reject("top_count", args.top_count, "from 0 to 32");
-  if (args.draw_version < 0 || args.draw_version > 2)
-    reject("draw_version", args.draw_version, "1 or 2");
-  params.draw_version = args.draw_version != 0 ? static_cast<u32>(args.draw_version)
-                        : spec.deterministic   ? 1
-                                               : 2;
-  params.tokens = args.tokens;
-  params.draws = static_cast<u32>(args.draws);
-  params.token_stride = output_stride_of("token_row_stride", args.token_row_stride, params.batch,
-                                         "the draws", params.draws);
-  params.one_seed = args.seeds.data == nullptr || args.seeds.single == SAMPLING_RT_SINGLE;
-  params.wide_tokens = is_wide("token_dtype", args.token_dtype);
-  convert_inputs(kDrawInputs, args, params.slots, params);
-  params.logprobs = {args.logprob, args.rank, args.top_ids, args.top_logprobs,
-                     static_cast<u32>(args.top_count)};
+  convert_inputs(kBanInputs, args, params.slots, params.bans);
+  convert_inputs(kPositionInputs, args, params.batch, params);
+  check_bad_words(spec, args);
 }
 
 void check_distribution(const Spec& spec, DistributionParams& params, Extent logits, Arrays& arrays,
-                        u32 steps) {
+                        Steps steps) {
   const u32 batch = params.batch;
   arrays.add("logits", params.logits, logits, batch == 0 ? Need::optional : Need::required);
   check_inputs(kStageInputs, spec, params.slots, batch, params, arrays);
@@ -143,19 +143,11 @@ void check_distribution(const Spec& spec, DistributionParams& params, Extent log
   PreparationParams& preparation = params.preparation;
   if (preparation.mask.width != 0) require_feature(spec, "bitmask", &Spec::bitmask);
   arrays.add("bitmask", preparation.mask, preparation.mask_rows);
-  arrays.add("bitmask_indices", preparation.mask_index, batch * steps);
+  arrays.add("bitmask_indices", preparation.mask_index, steps.total(params));
   check_inputs(kPreparationInputs, spec, params.slots, batch, preparation, arrays);
-}
-
-void check_draw(const Spec& spec, SampleParams& params, u32 row_tokens, Arrays& arrays) {
-  const LogprobOutputs& outputs = params.logprobs;
-  if (outputs.wanted() && spec.logprobs == Logprobs::none)
-    fail(Fault::invalid_argument, "an output for logprobs is set, but the spec's logprobs is none");
-  if (outputs.top_count == 0 && (outputs.top_ids != nullptr || outputs.top_logprobs != nullptr))
-    reject("top_count", 0, "from 1 to 32 when top_ids or top_logprobs is set");
-  check_inputs(kDrawInputs, spec, params.slots, params.batch, params, arrays);
-  arrays.add("tokens", params.tokens,
-             {params.id_bytes(), row_tokens, params.batch, params.token_stride}, Need::required);
+  check_inputs(kBanInputs, spec, params.slots, batch, params.bans, arrays);
+  check_inputs(kPositionInputs, spec, params.slots,
+               steps.have_positions ? steps.total(params) : batch, params, arrays);
 }
 
 Extent logits_extent(const Spec& spec, const DistributionParams& params) {

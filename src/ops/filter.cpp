@@ -2,33 +2,16 @@
 
 #include "cpu/sample.hpp"
 #include "ops/distribution.hpp"
+#include "ops/outputs.hpp"
 #include "ops/plan.hpp"
 
 namespace srt::ops {
-namespace {
-
-void refuse_draw(const sampling_rt_sample_args& args) {
-  const auto refuse = [](std::string_view field, bool is_set) {
-    refuse_unread(field, is_set, "by filter");
-  };
-  refuse("tokens", args.tokens != nullptr || args.token_dtype != SAMPLING_RT_I32 ||
-                       args.token_row_stride != SAMPLING_RT_DENSE);
-  refuse("draws", args.draws != 1);
-  refuse("draw_version", args.draw_version != 0);
-  for_each_row(kDrawInputs, [&](const auto& input) {
-    refuse(input.name, args.*input.scalar != input.off || (args.*input.array).data != nullptr);
-  });
-  refuse("an output for logprobs", args.logprob != nullptr || args.rank != nullptr ||
-                                       args.top_ids != nullptr || args.top_logprobs != nullptr ||
-                                       args.top_count != 0);
-}
-
-}  // namespace
 
 Filter::Filter(const Spec& spec, const sampling_rt_sample_args& rows,
                const sampling_rt_filter_args& args)
     : route(route_of(rows)) {
-  refuse_draw(rows);
+  refuse_draw(rows, "by filter");
+  refuse_report(rows, "by filter");
   convert_distribution(spec, rows, params);
   const Dtype dtype = choice_numbered<Dtype>("out_dtype", args.out_dtype);
   if (dtype != Dtype::f32 && dtype != spec.dtype)

@@ -146,20 +146,47 @@ inline constexpr std::tuple kPreparationInputs{
                .needs = {"output_tokens", "history_tokens", "output_counts"}}),
 };
 
+inline constexpr std::tuple kBanInputs{
+    list("allowed_tokens", &SampleArgs::allowed_tokens, &BanParams::allowed,
+         {.feature = &Spec::bans},
+         {"allowed_lengths", "allowed_lengths", &SampleArgs::allowed_lengths,
+          &BanParams::allowed_length}),
+    list("banned_tokens", &SampleArgs::banned_tokens, &BanParams::banned, {.feature = &Spec::bans},
+         {"banned_lengths", "banned_lengths", &SampleArgs::banned_lengths,
+          &BanParams::banned_length}),
+    parameter("banned_until", &SampleArgs::banned_until, "banned_untils",
+              &SampleArgs::banned_untils, &BanParams::banned_until, kForever,
+              {.feature = &Spec::bans, .needs = {"banned_tokens"}}),
+    list("bad_words", &SampleArgs::bad_words, &BanParams::word_tokens, {.feature = &Spec::bans}),
+    list("bad_word_offsets", &SampleArgs::bad_word_offsets, &BanParams::word_offsets,
+         {.feature = &Spec::bans},
+         {"bad_word_counts", "bad_word_counts", &SampleArgs::bad_word_counts,
+          &BanParams::word_count}),
+};
+
+/// A draw reads it, and so does a ban that ends.
+inline constexpr std::tuple kPositionInputs{
+    parameter("position", &SampleArgs::position, "positions", &SampleArgs::positions,
+              &DistributionParams::position, 0, {.by_row = true}),
+};
+
 /// For the operations that draw.
 inline constexpr std::tuple kDrawInputs{
     parameter("seed", &SampleArgs::seed, "seeds", &SampleArgs::seeds, &SampleParams::seed, 0),
-    parameter("position", &SampleArgs::position, "positions", &SampleArgs::positions,
-              &SampleParams::position, 0, {.by_row = true}),
 };
 
-inline constexpr std::tuple kTreeInputs{
+inline constexpr std::tuple kDraftTokenInputs{
     list("draft_tokens", &VerifyArgs::draft_tokens, &VerifyParams::drafts,
          {.needs_two_axes = true}),
+};
+
+inline constexpr std::tuple kLinkInputs{
     list("parents", &VerifyArgs::parents, &VerifyParams::parents),
     list("first_children", &VerifyArgs::first_children, &VerifyParams::first_children),
     list("next_siblings", &VerifyArgs::next_siblings, &VerifyParams::next_siblings),
 };
+
+inline constexpr auto kTreeInputs = std::tuple_cat(kDraftTokenInputs, kLinkInputs);
 
 /// The rules of a stage's parameter, for its twin that cuts draft logits.
 template <std::size_t kRow>
@@ -182,7 +209,7 @@ inline constexpr std::tuple kDraftInputs{
 
 /// All the rows of each C struct.
 inline constexpr auto kSampleArgsInputs =
-    std::tuple_cat(kStageInputs, kPreparationInputs, kDrawInputs);
+    std::tuple_cat(kStageInputs, kPreparationInputs, kBanInputs, kPositionInputs, kDrawInputs);
 inline constexpr auto kVerifyArgsInputs = std::tuple_cat(kTreeInputs, kDraftInputs);
 
 template <class Inputs, class Args>

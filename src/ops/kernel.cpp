@@ -18,9 +18,8 @@ OnGpu load(const driver::Context& context, const Spec& spec, int arch, std::stri
   // The table of edits takes what there is. Past this size it would leave too little of L1.
   constexpr u32 kMostWithEdits = 195 * 1024;
   const u32 shared_bytes =
-      spec.logit_bias || spec.penalties
-          ? lesser(most_block_shared_bytes(context.device().arch), kMostWithEdits)
-          : spec.shared_bytes(arch);
+      spec.has_edits() ? lesser(most_block_shared_bytes(context.device().arch), kMostWithEdits)
+                       : spec.shared_bytes(arch);
   driver::Function function(cubin, name.c_str(), shared_bytes);
   const Capacity capacity{static_cast<u32>(context.multiprocessors()),
                           function.largest_cluster(kThreads, kMaxBlocksPerRow)};

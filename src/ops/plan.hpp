@@ -1,4 +1,4 @@
-// How `sample`, `filter` and `verify` are launched: how many blocks a row gets.
+// How `sample`, `filter`, `score` and `verify` are launched: how many blocks a row gets.
 #pragma once
 
 #include <concepts>

@@ -2,6 +2,7 @@
 
 #include "cpu/sample.hpp"
 #include "ops/distribution.hpp"
+#include "ops/outputs.hpp"
 #include "ops/plan.hpp"
 
 namespace srt::ops {
@@ -15,13 +16,6 @@ Arrays Sample::arrays(const Spec& spec) {
   Arrays arrays;
   check_distribution(spec, params, logits_extent(spec, params), arrays);
   check_draw(spec, params, params.draws, arrays);
-  LogprobOutputs& logprobs = params.logprobs;
-  const u64 outputs = u64{params.batch} * params.draws;
-  const u64 tops = outputs * logprobs.top_count;
-  arrays.add("logprob", logprobs.logprob, {sizeof(float), outputs});
-  arrays.add("rank", logprobs.rank, {params.id_bytes(), outputs});
-  arrays.add("top_ids", logprobs.top_ids, {params.id_bytes(), tops}, Need::required);
-  arrays.add("top_logprobs", logprobs.top_logprobs, {sizeof(float), tops}, Need::required);
   return arrays;
 }
 

@@ -29,13 +29,14 @@ struct Choices {
   std::array<Choice<Enum>, kCount> all;
 };
 
-constexpr Choices<Op, 4> choices_of(Op /*any*/) {
+constexpr Choices<Op, 5> choices_of(Op /*any*/) {
   return {"Op",
           "OP_",
           {{{Op::sample, "sample", SAMPLING_RT_OP_SAMPLE},
             {Op::topk, "topk", SAMPLING_RT_OP_TOPK},
             {Op::filter, "filter", SAMPLING_RT_OP_FILTER},
-            {Op::verify, "verify", SAMPLING_RT_OP_VERIFY}}}};
+            {Op::verify, "verify", SAMPLING_RT_OP_VERIFY},
+            {Op::score, "score", SAMPLING_RT_OP_SCORE}}}};
 }
 
 constexpr Choices<Dtype, 3> choices_of(Dtype /*any*/) {
@@ -70,20 +71,30 @@ constexpr Choices<Values, 2> choices_of(Values /*any*/) {
             {Values::probs, "probs", SAMPLING_RT_PROBS}}}};
 }
 
-constexpr Choices<Logprobs, 3> choices_of(Logprobs /*any*/) {
+constexpr Choices<FilterOutput, 3> choices_of(FilterOutput /*any*/) {
+  return {"FilterOutput",
+          "",
+          {{{FilterOutput::logits, "logits", SAMPLING_RT_LOGITS},
+            {FilterOutput::probs, "probs", SAMPLING_RT_PROBS},
+            {FilterOutput::logprobs, "logprobs", SAMPLING_RT_LOGPROBS}}}};
+}
+
+constexpr Choices<Logprobs, 4> choices_of(Logprobs /*any*/) {
   return {"Logprobs",
           "LOGPROBS_",
           {{{Logprobs::none, "none", SAMPLING_RT_LOGPROBS_NONE},
             {Logprobs::raw, "raw", SAMPLING_RT_LOGPROBS_RAW},
-            {Logprobs::processed, "processed", SAMPLING_RT_LOGPROBS_PROCESSED}}}};
+            {Logprobs::processed, "processed", SAMPLING_RT_LOGPROBS_PROCESSED},
+            {Logprobs::scaled, "scaled", SAMPLING_RT_LOGPROBS_SCALED}}}};
 }
 
-constexpr Choices<Rule, 3> choices_of(Rule /*any*/) {
+constexpr Choices<Rule, 4> choices_of(Rule /*any*/) {
   return {"Rule",
           "RULE_",
           {{{Rule::rejection, "rejection", SAMPLING_RT_RULE_REJECTION},
             {Rule::target_only, "target_only", SAMPLING_RT_RULE_TARGET_ONLY},
-            {Rule::match, "match", SAMPLING_RT_RULE_MATCH}}}};
+            {Rule::match, "match", SAMPLING_RT_RULE_MATCH},
+            {Rule::block, "block", SAMPLING_RT_RULE_BLOCK}}}};
 }
 
 template <class Enum>

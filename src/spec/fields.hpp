@@ -15,7 +15,8 @@ namespace when {
 constexpr bool always(const Spec& /*spec*/) { return true; }
 constexpr bool never(const Spec& /*spec*/) { return false; }
 constexpr bool samples(const Spec& spec) { return spec.op != Op::topk; }
-inline bool rejection(const Spec& spec) { return spec.uses_rejection(); }
+constexpr bool reports(const Spec& spec) { return samples(spec) && spec.op != Op::filter; }
+inline bool weighs_drafts(const Spec& spec) { return spec.weighs_drafts(); }
 
 template <Op kOp>
 constexpr bool op_is(const Spec& spec) {
@@ -52,6 +53,7 @@ constexpr SpecField<Value, Given> field(const char* name, Value Spec::* member,
 }
 
 u32 checked_vocab(const Spec& spec, std::int64_t vocab);
+u32 checked_draft_vocab(const Spec& spec, std::int64_t vocab);
 u32 checked_k(const Spec& spec, std::int64_t k);
 
 /// In the order of canonical JSON.
@@ -86,16 +88,30 @@ inline constexpr std::tuple kSpecFields{
     field("penalties", &Spec::penalties, &sampling_rt_spec::penalties,
           "Whether calls may have penalties", {.applies = when::samples}),
     field("logprobs", &Spec::logprobs, &sampling_rt_spec::logprobs,
-          "For sample, what logprobs describe", {.applies = when::op_is<Op::sample>}),
+          "What logprobs describe (score takes none as raw)", {.applies = when::reports}),
     field("output", &Spec::output, &sampling_rt_spec::output, "For filter, what it writes",
           {.applies = when::op_is<Op::filter>, .always_written = when::always, .is_keyword = true}),
     field("rule", &Spec::rule, &sampling_rt_spec::rule, "For verify, when a draft is accepted",
           {.applies = when::op_is<Op::verify>, .always_written = when::always, .is_keyword = true}),
     field("draft", &Spec::draft, &sampling_rt_spec::draft,
-          "For rejection, what the drafts' rows hold",
-          {.applies = when::op_is<Op::verify>, .always_written = when::rejection}),
+          "For rejection and block, what the drafts' rows hold",
+          {.applies = when::op_is<Op::verify>, .always_written = when::weighs_drafts}),
     field("draft_dtype", &Spec::draft_dtype, &sampling_rt_spec::draft_dtype,
-          "Of draft probabilities (default f32)", {.applies = when::op_is<Op::verify>}),
+          "Of the drafts' rows: f32, f16 or bf16 (default f32 for probabilities, and dtype for "
+          "logits)",
+          {.applies = when::op_is<Op::verify>}),
+    field("draft_vocab", &Spec::draft_vocab, &sampling_rt_spec::draft_vocab,
+          "The width of the drafts' rows, if that is less than vocab",
+          {.applies = when::op_is<Op::verify>, .narrow = checked_draft_vocab}),
+    field("bans", &Spec::bans, &sampling_rt_spec::bans,
+          "Whether calls may have allowed tokens, banned tokens and bad words",
+          {.applies = when::samples}),
+    field("entropy", &Spec::entropy, &sampling_rt_spec::entropy,
+          "Whether calls may ask for the entropy; it needs logprobs", {.applies = when::reports}),
+    field("kept", &Spec::kept, &sampling_rt_spec::kept, "Whether calls may ask for the kept set",
+          {.applies = when::reports}),
+    field("gradient", &Spec::gradient, &sampling_rt_spec::gradient,
+          "For score, whether calls may ask for the gradient", {.applies = when::op_is<Op::score>}),
 };
 
 std::vector<std::string_view> spec_field_names();

@@ -23,12 +23,17 @@ void settle_selector(Spec& spec) {
 
 void settle_sampler(Spec& spec) {
   if (spec.ties == Ties::last) reject("ties", "last", "first, all or top_k");
-  const bool edits = spec.logit_bias || spec.penalties;
-  if (spec.input == Values::probs && edits)
+  if (spec.input == Values::probs && (spec.logit_bias || spec.penalties))
     reject("input", "probs", "logits for logit_bias or penalties");
+  if (spec.input == Values::probs && spec.gradient)
+    reject("input", "probs", "logits for a gradient");
+  if (spec.op == Op::score && spec.logprobs == Logprobs::none) spec.logprobs = Logprobs::raw;
+  if (spec.entropy && spec.logprobs == Logprobs::none)
+    reject("logprobs", "none", "raw, scaled or processed with entropy, to say what that describes");
   if (spec.vocab > kMaxVocabWithTables &&
-      (edits || spec.logprobs != Logprobs::none || spec.op == Op::verify)) {
-    reject("vocab", spec.vocab, "at most 1048576 for logit_bias, penalties, logprobs or verify");
+      (spec.has_edits() || spec.logprobs != Logprobs::none || spec.kept || spec.op == Op::verify)) {
+    reject("vocab", spec.vocab,
+           "at most 1048576 for logit_bias, penalties, bans, logprobs, kept, score or verify");
   }
   const bool has_top_k = spec.chain.has(Stage::top_k);
   if (!has_top_k && (spec.ties == Ties::top_k || !spec.chain.has(Stage::top_p)))
@@ -39,24 +44,28 @@ void settle_sampler(Spec& spec) {
 }
 
 void settle_draft(Spec& spec) {
-  if (spec.rule != Rule::rejection && (spec.draft != Values::probs || spec.draft_dtype))
-    reject("rule", name_of(spec.rule), "rejection when draft or draft_dtype is set");
-  const Dtype dtype =
-      spec.draft_dtype.value_or(spec.draft == Values::probs ? Dtype::f32 : spec.dtype);
-  if (spec.draft == Values::logits) {
-    if (spec.input != Values::logits) reject("draft", "logits", "probs when the input is probs");
-    if (dtype != spec.dtype) {
-      reject("draft_dtype", name_of(dtype),
-             fmt::format("the dtype ({}) for draft logits", name_of(spec.dtype)));
-    }
+  if (!weighs_drafts(spec.rule) &&
+      (spec.draft != Values::probs || spec.draft_dtype || spec.draft_vocab != 0)) {
+    reject("rule", name_of(spec.rule),
+           "rejection or block when draft, draft_dtype or draft_vocab is set");
   }
-  if (spec.uses_rejection()) spec.draft_dtype = dtype;
+  if (spec.draft == Values::logits && spec.input != Values::logits)
+    reject("draft", "logits", "probs when the input is probs");
+  if (spec.weighs_drafts() && !spec.draft_dtype)
+    spec.draft_dtype = spec.draft == Values::probs ? Dtype::f32 : spec.dtype;
+  if (spec.draft_vocab == spec.vocab) spec.draft_vocab = 0;
 }
 
 }  // namespace
 
 u32 checked_vocab(const Spec& /*spec*/, std::int64_t vocab) {
   if (vocab < 1 || vocab > kMaxVocab) reject("vocab", vocab, "from 1 to 4194304");
+  return static_cast<u32>(vocab);
+}
+
+u32 checked_draft_vocab(const Spec& spec, std::int64_t vocab) {
+  if (vocab < 0 || vocab > spec.vocab)
+    reject("draft_vocab", vocab, fmt::format("at most the vocab ({}), or 0 for that", spec.vocab));
   return static_cast<u32>(vocab);
 }
 

@@ -31,21 +31,29 @@ struct Spec {
   bool logit_bias = false;
   bool penalties = false;
   Logprobs logprobs = Logprobs::none;
-  Values output = Values::probs;
+  FilterOutput output = FilterOutput::probs;
   Rule rule = Rule::rejection;
   Values draft = Values::probs;
-  std::optional<Dtype> draft_dtype = std::nullopt;  ///< Set in a canonical spec with rejection.
+  std::optional<Dtype> draft_dtype = std::nullopt;  ///< Set in a canonical spec that weighs drafts.
+  u32 draft_vocab = 0;                              ///< 0 if it is the vocab.
+  bool bans = false;
+  bool entropy = false;
+  bool kept = false;
+  bool gradient = false;
 
   auto operator<=>(const Spec&) const = default;
 
-  [[nodiscard]] bool uses_rejection() const { return op == Op::verify && rule == Rule::rejection; }
+  [[nodiscard]] bool has_edits() const { return logit_bias || penalties || bans; }
+  [[nodiscard]] bool weighs_drafts() const { return op == Op::verify && srt::weighs_drafts(rule); }
   [[nodiscard]] Dtype dtype_of_draft() const { return draft_dtype.value_or(dtype); }
+  [[nodiscard]] u32 vocab_of_draft() const { return draft_vocab != 0 ? draft_vocab : vocab; }
 
   /// That a block takes, in a module that was compiled for `arch`.
   [[nodiscard]] u32 shared_bytes(int arch) const {
     if (op == Op::topk) return TopKShape{vocab, k, arch}.shared_bytes();
-    return SamplerShape{vocab, k, logit_bias || penalties}.shared_bytes(logprobs == Logprobs::raw ||
-                                                                        uses_rejection());
+    return SamplerShape{
+        vocab, k, has_edits(), is_uncut(logprobs) || weighs_drafts(), entropy, op == Op::verify}
+        .shared_bytes();
   }
 };
 

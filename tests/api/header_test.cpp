@@ -84,7 +84,8 @@ void check_against(const std::string& name, const Inputs& inputs,
 TEST_CASE("each parameter and list of the C header has its row, under its own name") {
   check_against<sampling_rt_sample_args>("sampling_rt_sample_args", ops::kSampleArgsInputs,
                                          {"row_indices", "slots", "bitmask", "bitmask_indices"});
-  check_against<sampling_rt_verify_args>("sampling_rt_verify_args", ops::kVerifyArgsInputs, {});
+  check_against<sampling_rt_verify_args>("sampling_rt_verify_args", ops::kVerifyArgsInputs,
+                                         {"row_offsets"});
 }
 
 TEST_CASE("no two rows of a table fill one member of a kernel's arguments") {
@@ -93,8 +94,8 @@ TEST_CASE("no two rows of a table fill one member of a kernel's arguments") {
     for_each_row(inputs, [&](const auto& input) { members.insert(offset_of(input.member)); });
     CHECK(members.size() == std::tuple_size_v<Inputs>);
   };
-  for_each_row(std::tie(ops::kStageInputs, ops::kPreparationInputs, ops::kDrawInputs,
-                        ops::kTreeInputs, ops::kDraftInputs, kSpecFields),
+  for_each_row(std::tie(ops::kStageInputs, ops::kPreparationInputs, ops::kBanInputs,
+                        ops::kDrawInputs, ops::kTreeInputs, ops::kDraftInputs, kSpecFields),
                check_distinct);
 }
 

@@ -66,7 +66,10 @@ TEST_CASE("the extreme specs compile") {
       {86, with_fields(sample_spec(Dtype::f16, 270336, 1024, true, false, "hf"),
                        R"({"op": "verify", "logit_bias": true, "penalties": true})")},
       {80, with_fields(sample_spec(Dtype::f32, 1 << 20, 0, true, false, "hf"),
-                       R"({"penalties": true, "logprobs": "raw"})")}};
+                       R"({"penalties": true, "logprobs": "raw"})")},
+      {86, with_fields(sample_spec(Dtype::f32, 1 << 20, 1024, true, false, "hf"),
+                       R"({"op": "score", "logprobs": "scaled", "bans": true, "entropy": true,
+                           "kept": true, "gradient": true})")}};
   for (const auto& [arch, spec] : wanted) CHECK(has_its_kernel(compiled(spec, arch), spec));
 }
 

@@ -2,6 +2,7 @@
 #include <cmath>
 
 #include "core/cut.hpp"
+#include "core/philox.hpp"
 #include "cpu/row.hpp"
 #include "tests/support/rows.hpp"
 

@@ -4,6 +4,7 @@
 #include <algorithm>
 
 #include "cache/digest.hpp"
+#include "core/philox.hpp"
 #include "tests/support/agreement.hpp"
 #include "tests/support/files.hpp"
 #include "tests/support/request_batch.hpp"

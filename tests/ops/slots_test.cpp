@@ -80,6 +80,8 @@ ON_EVERY_ROUTE(drafts_by_slot, "a request in a slot verifies as it does in a row
   Slots slots(wanted.requests);
   drafted.target = slots.moved(drafted.target);
   drafted.args.draft_temperatures = per_row(slots.scattered(temperatures.data()));
+  drafted.args.draft_values =
+      slots.scattered(drafted.logits.data.data(), drafted.logits.data.size() / wanted.requests);
   CHECK((drafted.verified(route) == expected));
 }
 

@@ -2,13 +2,12 @@
 #include <cmath>
 #include <map>
 
-#include "tests/support/speculation.hpp"
+#include "tests/support/markov.hpp"
 
 namespace srt::test {
 namespace {
 
 using sampling_rt::lists;
-using Three = std::array<float, 3>;
 constexpr auto kRejection = SAMPLING_RT_RULE_REJECTION;
 constexpr auto kTargetOnly = SAMPLING_RT_RULE_TARGET_ONLY;
 
@@ -28,32 +27,12 @@ Verified verify_shared(Route route, const Logits& logits, sampling_rt_rule rule,
   return verify(route, logits, verify_spec_of(logits, rule), target, args);
 }
 
-/// Within five deviations.
-bool fits(double count, std::size_t trials, double p) {
-  const auto n = static_cast<double>(trials);
-  return std::abs(count - n * p) <= 5 * std::sqrt(n * p * (1 - p));
-}
-
 double share_of_first(const Verified& verified, int token) {
   const std::size_t nodes = verified.tokens.size() / verified.accepted.size();
   double count = 0;
   for (std::size_t at = 0; at < verified.tokens.size(); at += nodes)
     count += verified.tokens[at] == token ? 1 : 0;
   return count;
-}
-
-/// Two Markov chains. Row 3 is for the first token.
-constexpr std::array<Three, 4> kTarget{
-    {{.6F, .3F, .1F}, {.2F, .2F, .6F}, {.05F, .9F, .05F}, {.1F, .5F, .4F}}};
-constexpr std::array<Three, 4> kDraft{
-    {{.3F, .3F, .4F}, {.1F, .6F, .3F}, {.3F, .5F, .2F}, {.5F, .4F, .1F}}};
-
-std::vector<float> rows_after(const std::array<Three, 4>& model, const Ids& previous) {
-  std::vector<float> rows;
-  for (const int token : previous)
-    rows.insert(rows.end(), model[static_cast<std::size_t>(token)].begin(),
-                model[static_cast<std::size_t>(token)].end());
-  return rows;
 }
 
 /// A step of decoding for each request: drafts two tokens with the verifier's own seed, and

@@ -90,7 +90,14 @@ def test_a_real_model_writes_json_under_a_grammar():
 def test_speculating_with_match_reproduces_plain_sampling():
     for name in ("openai-community/gpt2", "distilbert/distilgpt2"):
         real_model(name)
-    flags = ["--rule=rejection", "--rule=match", "--tokens=12", "--drafts=3", "--json"]
+    flags = [
+        "--rule=rejection",
+        "--rule=block",
+        "--rule=match",
+        "--tokens=12",
+        "--drafts=3",
+        "--json",
+    ]
     results = json.loads(run_python(ROOT / "examples/speculate.py", *flags).stdout)
     assert results["match"]["same_as_plain"] and not results["rejection"]["same_as_plain"]
     assert all(0 < result["acceptance_rate"] < 1 for result in results.values())

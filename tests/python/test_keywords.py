@@ -12,18 +12,22 @@ from sampling_rt import _core, _options, _torch_ops
 OPTIONS = {
     "sample": sampling_rt.SampleOptions,
     "filter": _options.BatchOptions,
+    "score": sampling_rt.ScoreOptions,
     "verify": sampling_rt.VerifyOptions,
     "topk": None,
 }
 
 # What the package supplies itself, and what it turns into other keywords.
+REPORTED = {"logprob", "rank", "top_ids", "top_logprobs", "kept_count", "kept_ids", "pinned"}
 SUPPLIED = {
-    "sample": {"logprob", "rank", "top_ids", "top_logprobs", "pinned"},
-    "verify": {"out", "path"},
+    "sample": REPORTED,
+    "score": REPORTED | {"gradient", "logprob_gradient", "entropy_gradient"},
+    "verify": REPORTED | {"path"},
 }
 TRANSLATED = {
     "logit_bias": {"logit_bias_ids", "logit_bias_values"},
     "generator": set(),
+    "max_drafts": set(),
     "token_dtype": set(),
     "index_dtype": set(),
     "options": set(),
@@ -34,6 +38,8 @@ TRANSLATED = {
 def test_the_type_hints_name_every_keyword(operation):
     names = set(inspect.signature(getattr(sampling_rt, operation)).parameters)
     names |= set(getattr(OPTIONS[operation], "__annotations__", ()))
+    if operation == "score":
+        names.remove("out")  # It holds only arrays that are supplied.
     passed = set().union(*(TRANSLATED.get(name, {name}) for name in names))
     assert passed | SUPPLIED.get(operation, set()) == set(_core.KEYWORDS[operation])
 

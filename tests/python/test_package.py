@@ -22,8 +22,9 @@ def test_the_examples_in_docstrings_run(name):
         assert runner.run(test).failed == 0
 
 
-def test_the_examples_in_the_manual_run():
-    result = doctest.testfile(str(ROOT / "docs/python.md"), module_relative=False)
+@pytest.mark.parametrize("page", ["python.md", "scoring.md"])
+def test_the_examples_in_the_manual_run(page):
+    result = doctest.testfile(str(ROOT / "docs" / page), module_relative=False)
     assert result.attempted > 0 and result.failed == 0
 
 

@@ -260,7 +260,7 @@ HISTORY = np.zeros((3, 2), np.int32)
         ("logit_bias", {"logit_bias": [{}, {}]}),
         ("bias_values", {"logit_bias": (HISTORY, np.zeros((3, 1)))}),
         ("input", {"input": "probs", "logit_bias": {1: 1.0}}),
-        ("logprobs", {"logprobs": 33}),
+        ("logprobs", {"logprobs": 1025}),
         ("logprobs_mode", {"logprobs_mode": "raw"}),
         ("logprobs_mode", {"logprobs": 1, "logprobs_mode": "cooked"}),
         ("repetition_penality", {"repetition_penality": 1.1}),

@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import pickle
 
 import numpy as np
 import pytest
@@ -120,7 +121,7 @@ def step_by_slot(device):
 
 
 def expected_of(logits, arrays):
-    on_host = {name: array.cpu() for name, array in arrays.items()}
+    on_host = {name: torch.as_tensor(array).cpu() for name, array in arrays.items()}
     result = sampling_rt.sample(logits.cpu(), chain="vllm", draw_version=2, logprobs=2, **on_host)
     return [part.tolist() for part in result]
 
@@ -133,6 +134,47 @@ def test_a_step_fills_preallocated_outputs(device, compiled):
     result = (step if compiled else sampler)(logits)
     assert result.tokens.data_ptr() == out.tokens.data_ptr()
     assert [part.tolist() for part in out] == expected_of(logits, arrays)
+
+
+def test_a_repeated_call_sees_every_change_to_its_arrays(device):
+    _, arrays, out = step_by_slot(device)
+    step = {name: arrays.pop(name) for name in ("slots", "position")}
+    sampler = Sampler(vocab=VOCAB, dtype="f32", chain="vllm", **EVERYTHING)
+    sampler = sampler.bind(**arrays, out=out, logprobs=2)
+    held = []
+
+    def check(logits, **changed):
+        held.append((logits, changed))  # So that no address is used twice.
+        version = out.rank._version
+        assert sampler(logits, **step | changed) is out
+        assert out.rank._version > version
+        assert [part.tolist() for part in out] == expected_of(logits, arrays | step | changed)
+
+    def fresh(count=BATCH):
+        return torch.tensor(rows(count, seed=len(held)), device=device)
+
+    for _ in range(3):
+        check(fresh(), slots=step["slots"].roll(len(held)), position=step["position"] + len(held))
+    check(fresh(2 * BATCH)[::2])
+    check(fresh(), slots=step["slots"].int())
+    for position in (1, 2):
+        check(fresh(), position=position)
+    for top_k in (2, 900):
+        check(fresh(), top_k=torch.full((6,), top_k, device=device))
+    check(fresh())
+    arrays["seed"].set_(arrays["seed"] + 100)
+    check(fresh())
+    arrays["history_tokens"].resize_(6, 200)
+    check(fresh())
+    with pytest.raises(ValueError, match="negates"):
+        sampler(torch._neg_view(fresh()), **step)
+    with pytest.raises(ValueError, match="position is None"):
+        sampler(fresh(), slots=step["slots"])
+    check(fresh(), slots=step["slots"].int())
+    with pytest.raises(ValueError, match="overlaps"):
+        sampler(fresh(), slots=out.tokens, position=step["position"])
+    copied = pickle.loads(pickle.dumps(sampler))
+    assert torch.equal(copied(held[0][0], **step).tokens, sampler(held[0][0], **step).tokens)
 
 
 @pytest.mark.gpu
@@ -162,8 +204,8 @@ LIST = np.zeros((BATCH, 1), np.int32)
         ({"seed": 1, "position": 0, "generator": torch.Generator()}, ValueError, "generator is"),
         ({"chain": "vllm"}, TypeError, "chain chooses the module"),
         ({"typical_p": 0.5}, TypeError, "unexpected keyword argument 'typical_p'"),
-        ({"out": preallocated("cpu", 1)}, ValueError, "out is a SampleResult"),
-        ({"logits": np.zeros((1, VOCAB), np.float16)}, TypeError, "one of f32, as the Sampler"),
+        ({"out": preallocated("cpu", 1)}, TypeError, "logprob is set"),
+        ({"logits": np.zeros((1, VOCAB), np.float16)}, TypeError, "one of f32, as its module"),
         ({"logits": np.zeros((1, VOCAB - 1), np.float32)}, ValueError, "vocab is 1000"),
     ],
 )

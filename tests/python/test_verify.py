@@ -103,8 +103,8 @@ Q = np.ones((2, 2, 5), np.float32)
         (
             "draft_tokens",
             {
-                "target_logits": np.zeros((1, 18, 5), np.float32),
-                "draft_tokens": np.zeros((1, 17), int),
+                "target_logits": np.zeros((1, 66, 5), np.float32),
+                "draft_tokens": np.zeros((1, 65), int),
                 "draft_probs": None,
                 "rule": "match",
             },
@@ -112,7 +112,7 @@ Q = np.ones((2, 2, 5), np.float32)
         (
             "nodes",
             {
-                "target_logits": np.zeros((2, 65, 5), np.float32),
+                "target_logits": np.zeros((2, 257, 5), np.float32),
                 "draft_probs": None,
                 "rule": "match",
             },
@@ -138,5 +138,5 @@ def test_prewarm_takes_the_fields_of_a_verifier():
     fields = {"op": "verify", "dtype": "f32", "vocab": 5, "arch": "sm_90", "check": True}
     modules = sampling_rt.prewarm(**fields, rule=["rejection", "match"], penalties=True)["modules"]
     assert [module["spec"].get("draft_dtype") for module in modules] == ["f32", None]
-    with pytest.raises(ValueError, match="logprobs"):
-        sampling_rt.prewarm(**fields, logprobs="raw")
+    with pytest.raises(ValueError, match="gradient"):
+        sampling_rt.prewarm(**fields, gradient=True)

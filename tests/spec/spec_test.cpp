@@ -70,7 +70,8 @@ TEST_CASE("a block's shared memory fits every GPU at every vocabulary") {
   for (u32 vocab = 1; vocab <= 1U << 22; vocab += 1021) {
     const bool has_tables = vocab <= kMaxVocabWithTables;
     for (const bool edits : {false, has_tables})
-      REQUIRE(SamplerShape{vocab, 1024, edits}.shared_bytes(has_tables) <= 99 * 1024);
+      REQUIRE(SamplerShape{vocab, 1024, edits, has_tables, has_tables, has_tables}.shared_bytes() <=
+              99 * 1024);
   }
 }
 

@@ -25,7 +25,10 @@ inline std::vector<Speculation> speculations() {
           {kRejection, Dtype::f32, 20000, 5, 30, 0, false, false, true},
           {SAMPLING_RT_RULE_MATCH, Dtype::f32, 1111, 64, 10, 50, true},
           {SAMPLING_RT_RULE_MATCH, Dtype::bf16, 4096, 17, 20, 50},
-          {kRejection, Dtype::bf16, 151936, 5, 9, 0}};
+          {kRejection, Dtype::bf16, 151936, 5, 9, 0},
+          {SAMPLING_RT_RULE_BLOCK, Dtype::bf16, 9001, 5, 100, 200},
+          {SAMPLING_RT_RULE_BLOCK, Dtype::f32, 300, 65, 20, 0, false, true},
+          {SAMPLING_RT_RULE_TARGET_ONLY, Dtype::f32, 30, 256, 20, 50, true}};
 }
 
 /// Drafts are drawn from the target's own rows at another temperature, so that many are accepted.
@@ -58,7 +61,7 @@ struct Drafted {
     const auto nodes = static_cast<std::int32_t>(wanted.nodes);
     args = drafts_of(tokens, nodes, wanted.requests);
     if (wanted.tree) args.parents = sampling_rt::lists(parents.data(), nodes);
-    if (wanted.rule != SAMPLING_RT_RULE_REJECTION) return;
+    if (wanted.rule != SAMPLING_RT_RULE_REJECTION && wanted.rule != SAMPLING_RT_RULE_BLOCK) return;
     args.draft_request_stride = nodes * logits.vocab;
     if (wanted.draft_logits) {
       spec.draft = SAMPLING_RT_LOGITS;

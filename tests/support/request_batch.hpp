@@ -5,7 +5,16 @@
 
 namespace srt::test {
 
-enum : unsigned { kMask = 1, kBias = 2, kPenalties = 4, kAll = 7, kProbs = 8 };
+enum : unsigned {
+  kMask = 1,
+  kBias = 2,
+  kPenalties = 4,
+  kAll = 7,
+  kProbs = 8,
+  kBans = 16,
+  kEntropy = 32,
+  kKept = 64
+};
 
 struct Combination {
   Dtype dtype;

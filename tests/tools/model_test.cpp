@@ -72,6 +72,49 @@ TEST_CASE("the dtype is the outermost config's, or else the weights', or else f3
             "names no dtype, so f32 is taken");
 }
 
+/// Each module's operation, dtype and vocab, and its rule or else its logprobs; or the error.
+Words engine_modules(const Model& model, const Words& flags) {
+  const tools::Finished run = cli(Words{"prewarm", "--check", "--json", "--arch", "90", "--model",
+                                        model.path(), "--cache-dir", model / "cache", "--engine"} +
+                                  flags);
+  if (run.status != 1) return {run.err};
+  Words modules;
+  const Json report = Json::parse(run.out);
+  for (const Json& module : report["modules"]) {
+    const Json& spec = module["spec"];
+    modules.push_back(fmt::format("{} {} {} {}", spec.value("op", ""), spec.value("dtype", ""),
+                                  spec.value("vocab", 0),
+                                  spec.value("rule", spec.value("logprobs", "-"))));
+  }
+  return modules;
+}
+
+TEST_CASE("an engine's modules are for the logits that it passes") {
+  const Model padded(R"({"dtype": "float16", "vocab_size": 99})", {{"lm_head", 128}});
+  CHECK(engine_modules(padded, {"transformers"}) == Words{"sample f32 128 -", "filter f32 128 -"});
+  CHECK(engine_modules(padded, {"sglang", "--rule", "block"}) ==
+        Words{"sample f32 99 scaled", "score f32 99 processed", "verify f32 99 match",
+              "verify f32 99 block"});
+  CHECK(engine_modules(padded, {"vllm"}) ==
+        Words{"sample f16 99 raw", "sample f32 99 raw", "score f16 99 raw"});
+
+  const Model wide(R"({"dtype": "float32", "vocab_size": 99})");
+  CHECK(engine_modules(wide, {"vllm", "--logprobs", "processed_logits", "--rule", "rejection"}) ==
+        Words{"verify bf16 99 rejection", "verify f32 99 rejection", "filter f32 99 -"});
+  CHECK(engine_modules(wide, {"vllm", "--dtype", "float32"}) ==
+        Words{"sample f32 99 raw", "score f32 99 raw"});
+}
+
+TEST_CASE("a setting that an engine lacks is refused by name") {
+  const Model model(R"({"dtype": "bfloat16", "vocab_size": 99})");
+  CHECK_HAS(engine_modules(model, {"tgi"}).at(0), "vllm or sglang or transformers");
+  CHECK_HAS(engine_modules(model, {"vllm", "--k", "5"}).at(0), "\"k\"");
+  CHECK_HAS(engine_modules(model, {"vllm", "--logprobs", "raw"}).at(0), "raw_logprobs or");
+  CHECK_HAS(engine_modules(model, {"vllm", "--draft-vocab", "50"}).at(0), "draft_vocab is set");
+  CHECK_HAS(engine_modules(model, {"sglang", "--rule", "match"}).at(0), "target_only or");
+  CHECK_HAS(engine_modules(model, {"transformers", "--rule", "match"}).at(0), "\"rule\"");
+}
+
 TEST_CASE("the width is that of the output layer") {
   const std::string pruned =
       R"({"dtype": "bf16", "vocab_size": 266752, "output_vocab_size": 131072})";

@@ -63,6 +63,7 @@ struct Measured {
 
 // Each throws if an output is wrong.
 Measured measure_sample(const Cell& cell);
+Measured measure_score(const Cell& cell);
 Measured measure_filter(const Cell& cell);
 Measured measure_verify(const Cell& cell);
 

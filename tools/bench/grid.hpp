@@ -9,7 +9,7 @@ namespace srt::bench {
 
 /// An empty list stands for the operation's own.
 struct Grid {
-  std::vector<std::string> ops{"sample", "filter", "verify", "topk"};
+  std::vector<std::string> ops{"sample", "filter", "score", "verify", "topk"};
   std::vector<std::string> work;
   std::vector<std::string> dtypes;
   std::vector<std::int64_t> vocabs;

@@ -136,6 +136,7 @@ class Sampling {
     const Json task = saved_.task(work, inputs);
     const tools::Logits& logits = inputs.logits.host();
     const auto measure = work.op == Op::sample   ? measure_sample
+                         : work.op == Op::score  ? measure_score
                          : work.op == Op::filter ? measure_filter
                                                  : measure_verify;
     for (const std::int64_t batch : work.batches) {

@@ -77,6 +77,7 @@ Json SavedInputs::task(const Work& work, const WorkRows& rows) {
     if (inputs.contains(role)) task["inputs"][role]["used_columns"] = used;
   }
   if (work.logprobs) task["top_logprobs"] = *work.logprobs;
+  if (work.kept) task["kept"] = *work.kept;
   if (work.op == Op::verify) {
     task["drafts"] = work.drafts;
     task["rule"] = name_of(work.rule);

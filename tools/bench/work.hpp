@@ -110,6 +110,8 @@ struct Work {
   Op op = Op::sample;
   Extras extras = {};
   std::optional<std::int32_t> logprobs = {};  ///< Raw ones, with this many of the first tokens.
+  bool entropy = false;
+  std::optional<std::int32_t> kept = {};  ///< The whole kept set, and this many of its ids.
   Rule rule = Rule::rejection;
   bool sums_drafts = false;  ///< Their probabilities are then read whole, and R counts them.
   std::int64_t drafts = 4;

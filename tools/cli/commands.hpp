@@ -52,6 +52,7 @@ struct PrewarmCommand {
   std::optional<std::string> manifest;
   std::vector<std::string> logs;
   std::optional<std::string> model;
+  std::optional<std::string> engine;
   std::map<std::string, std::vector<std::string>> fields;  ///< A spec's; empty if not given.
   std::vector<std::string> archs;
   std::optional<std::string> write_manifest;

@@ -5,6 +5,7 @@
 #include <functional>
 
 #include "ops/inputs.hpp"
+#include "spec/engines.hpp"
 #include "spec/fields.hpp"
 #include "tools/cli/commands.hpp"
 #include "tools/common/program.hpp"
@@ -104,6 +105,10 @@ class Parser {
     app.add_option("--from-log", prewarm_.logs, "Take the specs that these logs asked for");
     app.add_option("--model", prewarm_.model,
                    "Take the vocab and dtype from a Hugging Face model's folder or config.json");
+    app.add_option("--engine", prewarm_.engine,
+                   fmt::format("Build what an engine's plug-in loads: {}. Then --logprobs is the "
+                               "engine's mode, and --rule turns on speculation",
+                               fmt::join(engine_names(), ", ")));
     for_each_row(kSpecFields, [&]<class Value, class Given>(const SpecField<Value, Given>& field) {
       const std::string name = field.name;
       CLI::Option* option = list(dashed(name) == name ? name : name + ",--" + dashed(name),

@@ -168,7 +168,7 @@ Json dtype_of(const Config& config, const Weights& weights) {
 
 }  // namespace
 
-void fill_from_model(const std::string& path, Json& spec) {
+void fill_from_model(const std::string& path, Json& spec, Source source) {
   std::error_code ignored;
   const bool is_folder = std::filesystem::is_directory(path, ignored);
   const std::string config_path = is_folder ? path + "/config.json" : path;
@@ -176,7 +176,8 @@ void fill_from_model(const std::string& path, Json& spec) {
     const Config config =
         parse_large_json(with_null_for_non_finite(read_text(config_path, kLargestConfig)));
     const Weights weights = is_folder ? Weights(path) : Weights();
-    if (!spec.contains("vocab")) spec["vocab"] = vocab_of(config, weights);
+    if (!spec.contains("vocab"))
+      spec["vocab"] = vocab_of(config, source == Source::weights ? weights : Weights());
     if (!spec.contains("dtype")) spec["dtype"] = dtype_of(config, weights);
   });
 }

@@ -12,7 +12,8 @@ from .timer import Timer, time_calls
 
 def measure_cell(cell: Json, files: Files, checker: Checker, roster: Roster, timer: Timer) -> Json:
     task = Task.of(cell)
-    if not any(peer(task) for peer in roster.peers.values()):
+    is_ours_alone = task.op == "score" or "kept" in cell
+    if is_ours_alone or not any(peer(task) for peer in roster.peers.values()):
         return {}
     inputs = files.read_used(cell["inputs"])
     calls = calls_of(task, inputs, cell["batch"], cell["calls"])

@@ -4,9 +4,14 @@
 // picks its own from those, and the first block picks the row's.
 #pragma once
 
-#include "sampler/tiles.cuh"
+#include "report/described.cuh"
 
-namespace srt::sampler {
+namespace srt::report {
+
+/// LogprobWriter lists up to this many of the first tokens, and Leaders any more.
+constexpr u32 kShortTop = warp::kLanes;
+
+constexpr u32 kNoToken = ~0U;
 
 /// A warp's first `count` keys, one in each lane, in order and then zeros.
 class TopNSelector {
@@ -50,15 +55,6 @@ inline float threshold_of_first(float lane_max, u32 count) {
 }
 
 template <class Octet>
-u32 kept_bits(const Octet& octet, u32 first, Boundary boundary) {
-  u32 bits = 0;
-#pragma unroll
-  for (u32 i = 0; i < Octet::kTokens; ++i)
-    bits |= boundary.keeps(octet[i], first + i) ? 1U << i : 0;
-  return bits;
-}
-
-template <class Octet>
 u32 count_from(const Fragment<Octet>& fragment, float least) {
   float counts[2] = {};
 #pragma unroll
@@ -67,40 +63,81 @@ u32 count_from(const Fragment<Octet>& fragment, float least) {
   return __float2uint_rz(counts[0] + counts[1]);
 }
 
-inline u32 cluster_total(const u32& own) {
-  return warp::sum(warp::lane() < cluster::size() ? cluster::peer(own, warp::lane()) : 0);
-}
-
 }  // namespace detail
 
+/// A key of 0 leaves the place unused.
+inline void write_top(const ReportParams& params, u32 output, u32 place, Key key,
+                      Distribution<Weigher> distribution) {
+  params.write_top(output, place, key != 0 ? i64{index_of(key)} : -1,
+                   key != 0 ? distribution.log_probability(value_of(key)) : -infinity());
+}
+
+/// The token whose logprob and rank are wanted.
+struct Chosen {
+  u32 token;   ///< kNoToken for none.
+  bool empty;  ///< The row had nothing to choose.
+};
+
 /// Lives in shared memory, and clears itself.
-template <Logprobs kMode>
 class LogprobWriter {
  public:
-  /// `tiles` has the maxima of `row` by slot, and for raw logprobs its sums. Processed ones are of
-  /// drawn_from(), which is the distribution that `token` came from. If that was `empty`, there was
-  /// nothing to choose. For the whole cluster.
+  /// `row` is the one that is described. Processed logprobs are of drawn_from(), which keeps
+  /// `kept`. Their entropy is left at 0. For the whole cluster.
   template <class AnyRow, class DrawnFrom>
-  void write(const SampleParams& params, u32 output, AnyRow row, const TileSummary* tiles,
-             u32 token, bool empty, const Kept& kept, DrawnFrom drawn_from) {
-    const u32 count = params.logprobs.top_count;
+  Description write(const ReportParams& params, u32 output, AnyRow row, RowSums sums, Chosen chosen,
+                    const Kept& kept, DrawnFrom drawn_from) {
+    const u32 count = params.logprobs.top_count <= kShortTop ? params.logprobs.top_count : 0;
+    const u32 token = chosen.token == kNoToken ? 0 : chosen.token;
+    const Key last = kUncut ? last_key() : kept.last;
     row.cover(token / kTileTokens);
-    const float value = empty ? infinity() : row.at(token);
+    const float value = row.at(token);
+    const bool possible =
+        chosen.token != kNoToken && !chosen.empty && Boundary::at(last).keeps(value, token);
     clear();
 #pragma unroll 1
     for (u32 tile = threadIdx.x; tile < kTiles; tile += kThreads)
-      all_tiles_[tile] = of_tile(tiles, tile);
+      all_tiles_[tile] = of_tile(sums.tiles, tile);
     __syncthreads();
 
     const float lane_max = lane_max_of([&](u32 tile) { return all_tiles_[tile]; });
-    const Weigher raw{InverseTemperature::of(1), warp_max(lane_max)};
+    const Weigher whole{InverseTemperature::of(sums.temperature), warp_max(lane_max)};
     const Key threshold = key_of(detail::threshold_of_first(lane_max, count), kLastIndex);
-    if (kRaw && cluster::rank() == 0 && warp::index() == kWarps - 1) sum_raw_row(raw);
-    rank_own_tiles(row, tiles, {value, token},
-                   TopNSelector(count, kRaw ? threshold : greater(threshold, kept.last)));
+    if (kUncut && warp::index() == kWarps - 1) sum_masses(whole);
+    if (kUncut && Config::kEntropy && params.logprobs.needs_entropy && warp::index() == kWarps - 2)
+      sum_moments(whole, sums.moments);
+    const Key ranked = possible && params.logprobs.rank != nullptr
+                           ? rank_key(params, value, token, last)
+                           : key_of(infinity(), 0);
+    rank_own_tiles(row, sums.tiles, Boundary::at(ranked),
+                   TopNSelector(count, kUncut ? threshold : greater(threshold, last)));
     cluster::sync();
-    if (cluster::rank() != 0) return;
 
+    const bool finite = whole.max < infinity();
+    const u64 mass = finite ? mass_ : cluster::total(infinite_) * static_cast<u64>(kFullWeight);
+    const auto distribution =
+        kUncut ? Distribution<Weigher>(whole, sums.temperature, {last, mass}) : drawn_from();
+    if (cluster::rank() == 0) {
+      const u32 rank = cluster::total(ahead_);
+      write_first(params, output, count, distribution);
+      if (threadIdx.x == kThreads - 1 && possible) {
+        params.write_chosen(output, distribution.log_probability(value), rank);
+      } else if (threadIdx.x == kThreads - 1 && chosen.token != kNoToken) {
+        params.write_without_token(output, token);
+      }
+    }
+    const bool has_entropy = kUncut && Config::kEntropy && params.logprobs.needs_entropy;
+    return {distribution, whole.max, has_entropy ? distribution.entropy(finite ? moment_ : 0) : 0};
+  }
+
+ private:
+  void clear() {
+    if (threadIdx.x < kShortTop) first_keys_[threadIdx.x] = 0;
+    if (threadIdx.x == 0) finalist_count_ = ahead_ = infinite_ = 0;
+  }
+
+  /// For the first block, once each has picked its own.
+  void write_first(const ReportParams& params, u32 output, u32 count,
+                   Distribution<Weigher> distribution) {
     // A place that no token fills gets a key of its own, below every token's.
     const u32 size = count * cluster::size();
     if (threadIdx.x < size) {
@@ -108,31 +145,10 @@ class LogprobWriter {
                                     threadIdx.x & (cluster::size() - 1));
       finalists_[threadIdx.x] = key == 0 ? threadIdx.x : key;
     }
-    const u32 rank = detail::cluster_total(ahead_);
-    const u64 mass = raw.max == infinity()
-                         ? detail::cluster_total(infinite_) * static_cast<u64>(kFullWeight)
-                         : raw_mass_;
-    const auto distribution =
-        kRaw ? Distribution<Weigher>(raw, 1, {last_key(), mass}) : drawn_from();
     __syncthreads();
     rank_finalists(size, [&](Key key, u32 place) {
-      if (place >= count) return;
-      const bool filled = key >= kThreads;
-      params.write_top(output, place, filled ? i64{index_of(key)} : -1,
-                       filled ? distribution.log_probability(value_of(key)) : -infinity());
+      if (place < count) write_top(params, output, place, key >= kThreads ? key : 0, distribution);
     });
-    if (threadIdx.x == kThreads - 1) {
-      params.write_chosen(output, empty ? -infinity() : distribution.log_probability(value),
-                          empty ? -1 : i64{rank});
-    }
-  }
-
- private:
-  static constexpr bool kRaw = kMode == Logprobs::raw;
-
-  void clear() {
-    if (threadIdx.x < kMostTopLogprobs) first_keys_[threadIdx.x] = 0;
-    if (threadIdx.x == 0) finalist_count_ = ahead_ = infinite_ = 0;
   }
 
   template <class Visit>
@@ -140,21 +156,29 @@ class LogprobWriter {
     all_pairs::rank<kThreads, all_pairs::Padding::none>(finalists_, size, visit);
   }
 
-  /// For one warp.
-  void sum_raw_row(Weigher weigher) {
+  /// For one warp, as is the next.
+  void sum_masses(Weigher weigher) {
     u64 mass = 0;
 #pragma unroll 5
     for (u32 tile = warp::lane(); tile < kTiles; tile += warp::kLanes)
       mass += weigher.mass(all_tiles_[tile]);
     mass = warp::sum(mass);
-    if (warp::lane() == 0) raw_mass_ = mass;
+    if (warp::lane() == 0) mass_ = mass;
+  }
+
+  void sum_moments(Weigher weigher, const float* moments) {
+    u64 moment = 0;
+#pragma unroll 5
+    for (u32 tile = warp::lane(); tile < kTiles; tile += warp::kLanes)
+      moment += weigher.moment(all_tiles_[tile], of_tile(moments, tile));
+    moment = warp::sum(moment);
+    if (warp::lane() == 0) moment_ = moment;
   }
 
   /// Finds this block's first keys, and counts its tokens up to `chosen`. A barrier must follow.
   template <class AnyRow>
   void rank_own_tiles(AnyRow row, const TileSummary* tiles, Boundary chosen,
                       TopNSelector selector) {
-    using detail::kept_bits;
     u32 ahead = 0;
     u32 infinite = 0;
     const auto reaches = [&](u32 slot, Boundary boundary) {
@@ -201,17 +225,18 @@ class LogprobWriter {
     if (selector.own() != 0) finalists_[atomicAdd(&finalist_count_, 1U)] = selector.own();
     __syncthreads();
     rank_finalists(finalist_count_, [&](Key key, u32 place) {
-      if (place < kMostTopLogprobs) first_keys_[place] = key;
+      if (place < kShortTop) first_keys_[place] = key;
     });
   }
 
   TileSummary all_tiles_[kMode == Logprobs::none ? 1 : kTiles];  ///< The whole row's.
   alignas(16) Key finalists_[kThreads];  ///< From each warp, and then from each block.
-  Key first_keys_[kMostTopLogprobs];     ///< This block's, in order, and then zeros.
-  u64 raw_mass_;
+  Key first_keys_[kShortTop];            ///< This block's, in order, and then zeros.
+  u64 mass_;
+  u64 moment_;
   u32 finalist_count_;
   u32 ahead_;     ///< This block's tokens from the first to the chosen one.
   u32 infinite_;  ///< Its tokens at +inf.
 };
 
-}  // namespace srt::sampler
+}  // namespace srt::report

@@ -1,0 +1,224 @@
+// Long lists of logprobs, entropies, kept sets and `score`: against the audit, `sample` and the
+// CPU.
+#include <mutex>
+
+#include "tests/support/agreement.hpp"
+#include "tests/support/reported.hpp"
+
+namespace srt::test {
+namespace {
+
+constexpr std::array kReportWidths{Widths{3, 0}, Widths{33, 40, true}, Widths{1024, 2500}};
+
+struct Scored {
+  Reported reported;
+  std::vector<std::uint32_t> status;
+  std::vector<char> gradient;
+};
+
+/// `tokens` has as many for each row. A gradient is only for logits.
+Scored scored(Route route, const ReportingBatch& batch, Widths widths, const Ids& tokens,
+              bool with_gradient = false) {
+  sampling_rt::Spec spec = batch.spec;
+  spec.op = SAMPLING_RT_OP_SCORE;
+  spec.gradient = spec.input == SAMPLING_RT_LOGITS ? 1 : 0;
+  SampleArgs args = batch.args;
+  args.seeds = {};
+  if (spec.bans == 0) args.positions = {};
+  args.blocks_per_row = route.blocks_per_row;
+  const std::size_t each = tokens.size() / batch.rows();
+  Scored result{{spec, widths, batch.rows(), args, each}, std::vector(batch.rows(), ~0U), {}};
+  args.status = result.status.data();
+  sampling_rt::ScoreArgs score;
+  score.tokens = sampling_rt::lists(tokens.data(), static_cast<std::int32_t>(each));
+  std::vector<float> weights;
+  for (std::size_t i = 0; i < tokens.size(); ++i)
+    weights.push_back(static_cast<float>(i % 7) - 2.5F);
+  if (with_gradient && spec.gradient != 0) {
+    args.repetition_penalties = {};
+    result.gradient.assign(batch.logits.data.size(), 7);
+    score.gradient = result.gradient.data();
+    score.logprob_gradient = weights.data();
+    if (spec.entropy != 0) score.entropy_gradient = weights.data();
+  }
+  runtime().kernel(spec, route.device).score_host(args, score);
+  return result;
+}
+
+/// The drawn token twice, padding, at times a bad id, and then any tokens.
+Ids tokens_to_score(const ReportingBatch& batch, const Ids& drawn, std::size_t each) {
+  Random random(each);
+  Ids tokens;
+  for (const int token : drawn) {
+    tokens.insert(tokens.end(), {token, -1, token, random.below(9) == 0 ? -2 : token / 2});
+    while (tokens.size() % each != 0)
+      tokens.push_back(
+          static_cast<int>(random.below(static_cast<std::size_t>(batch.logits.vocab))));
+  }
+  return tokens;
+}
+
+/// Where a route is not the CPU, or `score` is not `sample`.
+std::vector<std::string> faults_in(const std::vector<Route>& routes, const Combination& wanted,
+                                   std::uint64_t seed) {
+  const ReportingBatch batch(wanted, seed);
+  std::vector<std::string> faults;
+  for (const Widths widths : kReportWidths) {
+    const auto [drawn, reported] = batch.sampled(kCpu, widths);
+    const bool scores = wanted.logprobs != SAMPLING_RT_LOGPROBS_NONE;
+    const Ids many = tokens_to_score(batch, drawn.tokens, widths.top > 32 ? 128 : 5);
+    const std::optional<Scored> expected =
+        scores ? std::optional(scored(kCpu, batch, widths, many, true)) : std::nullopt;
+    for (const Route route : routes) {
+      const auto note = [&](const std::string& what, const std::string& difference) {
+        if (difference.empty()) return;
+        faults.push_back((Catch::ReusableStringStream()
+                          << batch.spec.to_json() << " top " << widths.top << " blocks "
+                          << route.blocks_per_row << ", " << what << ": " << difference << "\n")
+                             .str());
+      };
+      const auto [own_drawn, own] = batch.sampled(route, widths);
+      note("sample", own_drawn == drawn ? own.difference(reported) : "tokens");
+      if (!expected) continue;
+      const Scored one = scored(route, batch, widths, drawn.tokens);
+      note("score", one.status == drawn.status ? one.reported.difference(reported) : "status");
+      const Scored several = scored(route, batch, widths, many, true);
+      note("score of several", several.status != expected->status ? "status"
+                               : several.gradient != expected->gradient
+                                   ? "gradient"
+                                   : several.reported.difference(expected->reported));
+    }
+  }
+  return faults;
+}
+
+std::vector<std::string> faults_in(const std::vector<Route>& routes,
+                                   const std::vector<Combination>& all, std::size_t threads) {
+  std::mutex mutex;
+  std::vector<std::string> faults;
+  const auto run = [&](std::size_t i) {
+    const std::vector<std::string> own = faults_in(routes, all[i], 50 + i);
+    const std::lock_guard lock(mutex);
+    faults.insert(faults.end(), own.begin(), own.end());
+  };
+  parallel_for(all.size(), run, threads);
+  return faults;
+}
+
+std::vector<Combination> first_reporting(std::size_t count, std::size_t rows) {
+  std::vector<Combination> some = reporting_combinations();
+  some.resize(count);
+  for (Combination& wanted : some) wanted.rows = rows;
+  return some;
+}
+
+TEST_CASE("cpu: score gives the bits that sample reported") {
+  CHECK(faults_in({kCpu}, first_reporting(7, 2 * kRowKinds), hardware_threads()) == kNone);
+}
+
+TEST_CASE("emulated: every route reports and scores as the CPU does", "[emulated]") {
+  CHECK(faults_in(emulated_routes(), first_reporting(3, kRowKinds), 1) == kNone);
+}
+
+TEST_CASE("gpu: every route reports and scores as the CPU does", "[gpu]") {
+  CHECK(faults_in(gpu_routes(), reporting_combinations(), hardware_threads()) == kNone);
+}
+
+TEST_CASE("gpu: a few reports and scores, for the sanitizer", "[gpu][sanitize]") {
+  const std::vector<Route> routes = gpu_routes();
+  CHECK(faults_in({routes[routes.size() / 3]}, first_reporting(2, 2), kSanitizedThreads) == kNone);
+}
+
+TEST_CASE("each of several scored tokens gets what it gets alone") {
+  for (const Combination& wanted : first_reporting(3, 2 * kRowKinds)) {
+    const ReportingBatch batch(wanted, 3);
+    const Widths widths{0, 0, wanted.logprobs == SAMPLING_RT_LOGPROBS_PROCESSED};
+    const Ids many = tokens_to_score(batch, batch.sampled(kCpu, widths).first.tokens, 6);
+    const Reported together = scored(kCpu, batch, widths, many).reported;
+    for (std::size_t place = 0; place < 6; ++place) {
+      const auto column = [&]<class T>(const std::vector<T>& all) {
+        std::vector<T> own;
+        for (std::size_t at = place; at < all.size(); at += 6) own.push_back(all[at]);
+        return own;
+      };
+      const Reported alone = scored(kCpu, batch, widths, column(many)).reported;
+      CHECK(alone.logprobs == column(together.logprobs));
+      CHECK(alone.ranks == column(together.ranks));
+    }
+  }
+}
+
+sampling_rt_check audit_of_outputs(const ReportingBatch& batch, Widths widths,
+                                   const std::function<void(Reported&)>& spoil) {
+  SampleArgs args = batch.args;
+  Reported reported(batch.spec, widths, batch.rows(), args);
+  Ids tokens(batch.rows());
+  args.tokens = tokens.data();
+  runtime().kernel(batch.spec, SAMPLING_RT_DEVICE_CPU).sample(args);
+  spoil(reported);
+  const sampling_rt::AuditReport report = sampling_rt::audit_tokens(batch.spec, args);
+  CHECK(report.violations == 0);
+  return report.logprobs;
+}
+
+TEST_CASE("logprobs of every mode, entropies and kept sets agree with float64") {
+  for (const Combination& wanted : first_reporting(8, 2 * kRowKinds)) {
+    const ReportingBatch batch(wanted, 11);
+    CAPTURE(batch.spec.to_json());
+    SampleArgs args = batch.args;
+    args.seeds = {};
+    args.draws = 2;
+    const Reported reported(batch.spec, {100, 200, wanted.vocab % 2 == 0}, 2 * batch.rows(), args);
+    const sampling_rt::AuditReport report = audit_of_draws(kCpu, batch.logits, batch.spec, args);
+    CHECK(report.logprobs == SAMPLING_RT_CHECK_PASSED);
+    CHECK(report.passed == 1);
+  }
+}
+
+TEST_CASE("the audit fails an entropy or a kept set that is wrong") {
+  ReportingBatch batch(first_reporting(2, 1)[1], 1);
+  batch.parameters.temperatures = batch.parameters.top_ps = {1};
+  batch.parameters.top_ks = {5};
+  batch.parameters.min_ps = {0};
+  const auto check_after = [&](const std::function<void(Reported&)>& spoil) {
+    return audit_of_outputs(batch, {2, 8}, spoil);
+  };
+  CHECK(check_after([](Reported&) {}) == SAMPLING_RT_CHECK_PASSED);
+  CHECK(check_after([](Reported& r) {
+          r.entropies[0] = bits_of(float_of(r.entropies[0]) + 1e-4F);
+        }) == SAMPLING_RT_CHECK_FAILED);
+  CHECK(check_after([](Reported& r) { ++r.kept_counts[0]; }) == SAMPLING_RT_CHECK_FAILED);
+  CHECK(check_after([](Reported& r) { r.kept_ids[4] = -1; }) == SAMPLING_RT_CHECK_FAILED);
+  CHECK(check_after([](Reported& r) { r.kept_masks[3] ^= 1; }) == SAMPLING_RT_CHECK_FAILED);
+}
+
+TEST_CASE("an output is refused by a spec that lacks it") {
+  const Logits logits = rising_rows(1, 4, 4);
+  sampling_rt::Spec spec = spec_of(logits);
+  spec.entropy = 1;
+  CHECK_REFUSES(spec.to_json(), "logprobs is none");
+  spec.entropy = 0;
+  spec.logprobs = SAMPLING_RT_LOGPROBS_RAW;
+  std::array<float, 4> floats{};
+  SampleArgs args;
+  args.entropy = floats.data();
+  CHECK_REFUSES(sample(kCpu, logits, spec, args), "the spec's entropy is off");
+  args.entropy = nullptr;
+  args.kept_count = floats.data();
+  CHECK_REFUSES(sample(kCpu, logits, spec, args), "the spec's kept is off");
+  CHECK_REFUSES(filter(kCpu, logits, spec_of(logits), args), "not used by filter");
+
+  spec.op = SAMPLING_RT_OP_SCORE;
+  args.kept_count = nullptr;
+  args.logits = logits.data.data();
+  args.batch = 1;
+  sampling_rt::ScoreArgs score;
+  score.gradient = floats.data();
+  const sampling_rt::Kernel kernel = runtime().kernel(spec, SAMPLING_RT_DEVICE_CPU);
+  CHECK_REFUSES(kernel.score(args, score), "the spec's gradient is off");
+  args.seed = 1;
+  CHECK_REFUSES(kernel.score(args, {}), "seed is set, but is not used by score");
+}
+
+}  // namespace
+}  // namespace srt::test
