@@ -25,6 +25,7 @@ OPTIONS = {
     "disable_overlap_schedule": True,
     "enable_custom_logit_processor": True,
     "skip_server_warmup": True,
+    "sleep_on_idle": True,  # An idle server would spin, and take a core from the one at work.
 }
 
 
