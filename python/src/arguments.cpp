@@ -3,7 +3,6 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
-#include <numeric>
 
 #include "common/error.hpp"
 #include "common/text.hpp"
@@ -47,10 +46,6 @@ bool is_number(nb::handle value, const char* abstract_type) {
 }
 
 }  // namespace
-
-std::int64_t product(std::span<const std::int64_t> shape) {
-  return std::accumulate(shape.begin(), shape.end(), std::int64_t{1}, std::multiplies{});
-}
 
 Extents extended(Extents shape, std::int64_t extent) {
   shape.push_back(extent);
@@ -193,8 +188,8 @@ Rows Arguments::rows(const char* name, Dtypes dtypes, Layout layout, bool writab
   return rows;
 }
 
-Rows Arguments::flat_rows(const char* name, Dtypes dtypes, bool writable) {
-  const View view = array(name, dtypes, writable);
+Rows Arguments::flat_rows(const char* name, Dtypes dtypes) {
+  const View view = array(name, dtypes);
   if (view.shape.empty()) reject(name, shape_name(view.shape), "one row, or several");
   const auto leading = view.shape.first(view.shape.size() - 1);
   const std::int64_t width = view.shape.back();

@@ -13,7 +13,6 @@ namespace srt::python {
 
 using Extents = std::vector<std::int64_t>;
 
-std::int64_t product(std::span<const std::int64_t> shape);
 Extents extended(Extents shape, std::int64_t extent);
 
 constexpr Dtypes kScoreDtypes{SAMPLING_RT_F32, SAMPLING_RT_F16, SAMPLING_RT_BF16};
@@ -88,7 +87,7 @@ class Arguments {
   Rows rows(const char* name, Dtypes dtypes, Layout layout = kOneOrMany, bool writable = false);
 
   /// Every axis before the last counts rows, which must be evenly spaced.
-  Rows flat_rows(const char* name, Dtypes dtypes, bool writable = false);
+  Rows flat_rows(const char* name, Dtypes dtypes);
 
   /// A list for each of `count` rows, or one for all.
   sampling_rt_lists lists(const char* name, Dtypes dtypes, std::int64_t count,

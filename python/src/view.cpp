@@ -133,7 +133,7 @@ void mark_written(nb::handle written) {
   if (written.is_valid()) exporters().mark_written(written);
 }
 
-std::int64_t View::size() const {
+std::int64_t product(std::span<const std::int64_t> shape) {
   return std::accumulate(shape.begin(), shape.end(), std::int64_t{1}, std::multiplies{});
 }
 

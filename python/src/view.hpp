@@ -32,6 +32,8 @@ void set_direct_type(nb::handle type, nb::handle mark_written);
 
 bool has_direct_type(nb::handle value);
 
+std::int64_t product(std::span<const std::int64_t> shape);
+
 /// Valid while the array lives and keeps its shape.
 struct View {
   void* data;
@@ -40,7 +42,7 @@ struct View {
   std::span<const std::int64_t> shape;
   const std::int64_t* strides;
 
-  [[nodiscard]] std::int64_t size() const;
+  [[nodiscard]] std::int64_t size() const { return product(shape); }
 
   /// The step between neighbours, if the first `axes` can be taken as one. `otherwise` if they have
   /// no two elements.
