@@ -148,6 +148,7 @@ void define(nb::module_& module) {
   module.attr("MOST_LOGPROBS") = int{SAMPLING_RT_MAX_TOP_COUNT};
   module.attr("MOST_SCORED") = int{SAMPLING_RT_MAX_SCORED};
   module.attr("MOST_KEPT") = kMaxVocabWithTables;
+  module.attr("MOST_HISTORY") = kMostOutputTokens;
   module.attr("MOST_DRAFTS") = int{SAMPLING_RT_MAX_CHAIN_DRAFTS};
   module.attr("MOST_NODES") = int{SAMPLING_RT_MAX_TREE_NODES};
   module.attr("MOST_OUTPUTS") = int{SAMPLING_RT_MAX_OUTPUTS};

@@ -8,6 +8,7 @@ from typing import Any
 import torch
 
 from .._core import MOST_LOGPROBS, MOST_SCORED
+from .._engine import with_impossible_tokens
 from .._pinned import Scorer
 from .._sample import SampleResult
 
@@ -37,7 +38,7 @@ def write_top(
         return
     ids = result.top_ids
     if info.grammars or info.has_custom_logit_processor:
-        ids = _with_spare_ids(ids)
+        ids = with_impossible_tokens(ids)
     width = ids.shape[1]
     top_ids = list(ids.clamp_(min=0).unbind())
     top_values = list(result.top_logprobs.clamp_(min=_FLOOR).unbind())
@@ -51,17 +52,6 @@ def write_top(
             )
             top_values[row], top_ids[row] = whole[0].clamp_(min=_FLOOR).topk(count)
     output.next_token_top_logprobs_val, output.next_token_top_logprobs_idx = top_values, top_ids
-
-
-def _with_spare_ids(ids: torch.Tensor) -> torch.Tensor:
-    """Replaces the -1s that end a row with ids that it lacks, since SGLang decodes every id.
-
-    The m real ids of a row take at most m of the ids below its width. With the taken ones sorted
-    first, every id from place m on is spare.
-    """
-    rows, width = ids.shape
-    taken = ids.new_zeros((rows, width + 2)).scatter_(1, ids.clamp(max=width) + 1, 1)
-    return ids.where(ids >= 0, taken[:, 1:-1].argsort(dim=1, descending=True, stable=True))
 
 
 def write_given(

@@ -5,7 +5,7 @@ from typing import Any
 
 import torch
 
-from .._core import ROW_EMPTY, ROW_NAN, Error
+from .._core import ROW_EMPTY, ROW_NAN
 from ._fuse import keywords_of, split
 from ._modules import ENGINE, load
 
@@ -24,9 +24,8 @@ class _Drawn:
     @classmethod
     def __torch_function__(cls, function: Any, types: Any, args: Any, kwargs: Any = None) -> Any:
         if function is not torch.argmax:
-            raise Error(
-                f"transformers calls {function.__name__} where sampling_rt expects argmax; "
-                f"it works with transformers {ENGINE.tested}"
+            raise ENGINE.mismatch(
+                f"transformers calls {function.__name__} where sampling_rt expects argmax"
             )
         return args[0].tokens
 

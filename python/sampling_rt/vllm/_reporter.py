@@ -5,6 +5,7 @@ from typing import Any
 
 import torch
 
+from .._engine import with_impossible_tokens
 from . import _hooks
 from ._modules import Modules
 from ._slots import ENGINE_LOGPROBS, FUSED_LOGPROBS, GRAMMAR, Slots
@@ -17,22 +18,12 @@ def logprobs_tensors(drawn: Sequence[torch.Tensor], is_cut: bool) -> Any:
     """
     tokens, logprob, rank, top_ids, top_logprobs = drawn
     if is_cut and top_ids.shape[1] > 1:
-        top_ids = _with_impossible_tokens(top_ids)
+        top_ids = with_impossible_tokens(top_ids)
     return _hooks.LogprobsTensors(
         torch.column_stack((tokens, top_ids)).clamp_(min=0),
         torch.column_stack((logprob, top_logprobs)),
         rank,
     )
-
-
-def _with_impossible_tokens(top_ids: torch.Tensor) -> torch.Tensor:
-    """Fills the unused places of each row with the lowest ids that it does not list."""
-    rows, width = top_ids.shape
-    unused = top_ids < 0
-    listed = top_ids.new_zeros(rows, width + 1)
-    listed.scatter_(1, top_ids.masked_fill(unused, width).clamp_(max=width), 1)
-    unlisted = listed[:, :width].argsort(stable=True)
-    return unlisted.gather(1, (unused.cumsum(1) - 1).clamp_(min=0)).where(unused, top_ids)
 
 
 def _merged(by_engine: torch.Tensor, engine: Any, fused: Any) -> Any:

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from .._core import MOST_LOGPROBS
+from .._core import MOST_HISTORY, MOST_LOGPROBS
 from . import _hooks
 
 # What a request needs of a step. Its own parameters decide, and never its neighbours'.
@@ -23,8 +23,6 @@ FUSED_LOGPROBS = 16
 ENGINE_LOGPROBS = 32  # vLLM works them out after the launch.
 GRAMMAR = 64
 TRACE = 128
-
-_MOST_HISTORY = 2_000_000
 
 
 class Slots:
@@ -126,7 +124,7 @@ class Slots:
         return bool(
             (thinking.enabled and thinking.use_thinking_budget[slot])
             or self._lists.restore_when_all_masked.np[slot]
-            or (params.bad_words_token_ids and self.engine.req_states.max_model_len > _MOST_HISTORY)
+            or (params.bad_words_token_ids and self.engine.req_states.max_model_len > MOST_HISTORY)
         )
 
     def _logprobs_needs(self, params: Any, edited_by_engine: bool) -> int:

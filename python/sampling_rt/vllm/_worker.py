@@ -72,10 +72,7 @@ class Worker(_StockWorker):  # type: ignore[misc, valid-type]
         try:
             install(self.model_runner)
         except AttributeError as error:
-            raise Error(
-                f"sampling_rt needs what this vLLM lacks ({error}); "
-                f"it works with {ENGINE.package} {ENGINE.tested}"
-            ) from error
+            raise ENGINE.mismatch(f"sampling_rt needs what this vLLM lacks ({error})") from error
 
     def determine_available_memory(self) -> Any:
         with self._rehearsing():
