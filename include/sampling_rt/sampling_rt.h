@@ -635,7 +635,7 @@ SAMPLING_RT_API void sampling_rt_verify_args_init(sampling_rt_verify_args* args,
  * - there is a mask, or an element of bitmask_indices, for each node of each request;
  * - there is a slot for each request, which its draft's temperature and filters also come from;
  * - the outputs for each draw are for each element of tokens, and a launch of their own writes
- * them. They are what sampling_rt_score() gives, and describe nothing where the token is -1;
+ *   them. They are what sampling_rt_score() gives, and describe nothing where the token is -1;
  * - draws, token_row_stride and row_indices stay at their defaults.
  * The token at depth d uses position + d. */
 SAMPLING_RT_API sampling_rt_result sampling_rt_verify(const sampling_rt_kernel* kernel,

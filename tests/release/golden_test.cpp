@@ -45,7 +45,7 @@ ON_CPU_AND_GPU(golden_filter, "filter writes the released probabilities and logi
 ON_CPU_AND_GPU(golden_verify, "verify gives the released tokens under each rule") {
   Words digests;
   std::vector<Speculation> released = speculations();
-  released.resize(7);
+  released.resize(7);  // The rest use a rule or a size that the release lacks.
   for (const Speculation& wanted : released) {
     // The second seed promises normalized drafts, and loosens `target_only`.
     for (const std::uint64_t seed : {1001U, 1002U}) {
