@@ -26,6 +26,18 @@ target_include_directories(srt_logging SYSTEM INTERFACE
 target_compile_definitions(srt_logging INTERFACE SPDLOG_FMT_EXTERNAL)
 target_link_libraries(srt_logging INTERFACE fmt::fmt-header-only Threads::Threads)
 
+# Only Highway's headers are taken, so that nothing depends on its shared library.
+find_package(hwy 1.0.3 QUIET)
+if(hwy_FOUND)
+  get_target_property(SAMPLING_RT_HIGHWAY_INCLUDE hwy::hwy INTERFACE_INCLUDE_DIRECTORIES)
+else()
+  message(STATUS "Highway is not installed; downloading 1.0.7")
+  FetchContent_Declare(highway GIT_REPOSITORY https://github.com/google/highway.git GIT_TAG 1.0.7
+                       GIT_SHALLOW ON SOURCE_SUBDIR hwy)
+  FetchContent_MakeAvailable(highway)
+  set(SAMPLING_RT_HIGHWAY_INCLUDE ${highway_SOURCE_DIR})
+endif()
+
 find_path(SAMPLING_RT_XXHASH_INCLUDE xxhash.h)
 if(NOT SAMPLING_RT_XXHASH_INCLUDE)
   message(STATUS "xxHash is not installed; downloading v0.8.2")

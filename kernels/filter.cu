@@ -17,7 +17,7 @@ struct Storage {
   RowStorage row;
   ScratchStorage scratch;
 };
-static_assert(sizeof(Storage) <= kShape.declared_bytes());
+static_assert(sizeof(Storage) <= kShape.storage_bytes());
 
 template <Dtype kType>
 void write_row(RowWriter<kType> output, Distribution<Weigher> distribution, Row row,

@@ -1,8 +1,8 @@
 // The logprobs and ranks of given tokens, and their gradient. One cluster of blocks takes a row.
 #include "core/gradient.hpp"
-#include "report/reporter.cuh"
 #include "report/scored.cuh"
 #include "sampler/row_writer.cuh"
+#include "shards/passes.cuh"
 
 namespace srt {
 namespace {
@@ -24,7 +24,7 @@ struct Storage {
     ScoredTokens scored;
   };
 };
-static_assert(sizeof(Storage) <= kShape.declared_bytes());
+static_assert(sizeof(Storage) <= kShape.storage_bytes());
 
 /// For a whole warp.
 u32 status_of(IdList tokens) {
@@ -51,12 +51,14 @@ void write_gradient(const ScoreParams& params, u32 index, AnyRow row, const floa
 }  // namespace
 
 extern "C" __global__ void __launch_bounds__(kThreads, Policy::kResidentBlocks)
-    sampling_rt_score(const __grid_constant__ ScoreParams params) {
+    sampling_rt_score(const __grid_constant__ shards::Argument<ScoreParams>::Type params) {
+  if (shards::spreads(params)) return;
   Storage& s = ptx::dynamic_shared<Storage>();
   const Sampler<Policy> sampler(s.row, s.scratch);
   const Reporter<Policy> reporter(sampler, s.row, s.described, params);
-  const u32 index = cluster::index();
+  const u32 index = cluster::index() + shards::first_row(params);
 
+  shards::locate(params, index);
   const Row row =
       sampler.begin(params, index, [&](Request request) { return reporter.without_draw(request); });
   const IdList tokens = params.scored.ids(index);

@@ -1,78 +1,130 @@
-// The k best scores of each row. One cluster of blocks takes a row: list the candidates, find the
-// k-th among them, write.
+// The k best scores of each row. A team of blocks holds the row, or lists its candidates, and then
+// chooses among them.
+#include "topk/held.cuh"
 #include "topk/list.cuh"
 #include "topk/output.cuh"
+#include "topk/sort.cuh"
 
 namespace srt {
 namespace {
 
 using namespace topk;
 
-/// On an H200, a long row is 2 us slower with the registers and the L1 of half a multiprocessor.
-constexpr u32 kResidentBlocks =
-    resident_blocks(kShape.arch, kShape.shared_bytes(), kShape.vocab <= kShortRow ? 3 : 1);
-
+/// A launch for short rows leaves out the end of it.
 struct Storage {
+  Scale scale;
+  u32 sorted_count;
+  u32 unmapped;
+  Collector::Storage collector;
+  Chooser chooser;
+  Histogram histogram;
   union {
-    Slots slots;              ///< Until the chosen ones are in registers.
+    Slot slots[kCandidates];  ///< Until the scores are chosen.
     Key sorted[kCandidates];  ///< From then on.
   };
-  union {
-    ThresholdSearch search;  ///< Until the last threshold is found.
-    u16 chosen[kSelected];   ///< From then on: the slots that reach it.
-  };
-  Collector::Storage collector;
-  u32 warp_totals[kWarps];
 };
 static_assert(sizeof(Storage) <= kShape.shared_bytes());
 
-void select(Storage& s, const TopKParams& params, u32 row, const Window& window, const List& list) {
-  const Interval range = s.search.likely_range(list.threshold, list.own_max);
-  const auto for_each_score = [&](auto visit) { list.for_each_score(s.slots, visit); };
-  const Key threshold =
-      list.size <= kSelected
-          ? 0
-          : s.search.find<Scope::block>(for_each_score, range, list.size - 1, {kSelected, 0});
-  choose(s.slots, list.size, threshold, s.warp_totals, s.chosen);
+/// What a block has chosen. The histogram's scratch holds their places.
+struct Chosen {
+  Span part;   ///< Of the output's columns.
+  u32 listed;  ///< The size of the block's list, or kHeld.
+};
 
-  const u32 count = lesser(list.size, kSelected);
-  const auto chosen_at = [&](u32 place) {
-    const u32 slot = s.chosen[place];
-    return Selected{s.slots.scores[slot], list.index_in(s.slots, slot, window)};
-  };
-  if constexpr (Config::kSort == Sort::value) {
-    sort_keys(s.sorted, count, [&](u32 place) {
-      const Selected selected = chosen_at(place);
-      return key_of_ordinal(selected.ordinal, precedence(selected.index));
-    });
-    write_row(params, row, window, count, [&](u32 place) {
-      return Selected{ordinal_of(s.sorted[place]), precedence(index_of(s.sorted[place]))};
-    });
-  } else {
-    write_row(params, row, window, count, chosen_at);
+constexpr u32 kHeld = ~0U;
+
+/// Fits the bins to the row. It has a barrier.
+Scale fit_scale(Storage& s, const Window& window, float probe, u32 k) {
+  if (warp::index() == 0) {
+    const Scale scale(probe, __fdividef(k, window.length()));
+    if (threadIdx.x == 0) s.scale = scale;
   }
+  __syncthreads();
+  return s.scale;
 }
 
-}  // namespace
+Chosen choose_all(Storage& s, const Window& window) {
+  __syncthreads();  // The bins have been cleared.
+  for (u32 i = threadIdx.x; i < window.length(); i += blockDim.x)
+    s.histogram.scratch()[i] = window.token_of(i);
+  __syncthreads();
+  return {{0, window.length()}, kHeld};
+}
 
-extern "C" __global__ void __launch_bounds__(kThreads, kResidentBlocks)
-    sampling_rt_topk(const __grid_constant__ TopKParams params) {
+Chosen choose_held(Storage& s, const Window& window, Team team, u32 k) {
+  const float probe = Scale::probe(window);
+  const HeldTiles held(window, window.own_tiles(team));
+  let_next_kernel_start();
+  return {s.chooser.choose(s.histogram, team, held, fit_scale(s, window, probe, k), k), kHeld};
+}
+
+Chosen choose_listed(Storage& s, const Window& window, Team team, u32 k) {
+  const float probe = Scale::probe(window);
+  const Subsample sample(window);
+  Collector(window, team).prefetch();
+  const Key guess = sample.threshold(s.histogram, fit_scale(s, window, probe, k), k);
+  const u32 size = list_candidates(s.collector, s.histogram, s.slots, window, guess, k);
+  let_next_kernel_start();
+  return {s.chooser.choose(s.histogram, team, List(window, s.slots, size), s.scale, k), size};
+}
+
+void write(Storage& s, const TopKParams& params, u32 row, const Window& window, Team team,
+           Chosen chosen) {
+  const Span tiles = window.own_tiles(team);
+  const List list(window, s.slots, chosen.listed);
+  const auto chosen_at = [&](u32 i) {
+    const u32 place = s.histogram.scratch()[i];
+    return chosen.listed == kHeld ? HeldTiles::at(window, tiles, place) : list.at(place);
+  };
+  bool unmapped = false;
+  if constexpr (kSorts) {
+    const u32 total = lesser(params.k, window.length());
+    sort_by_rank(s.sorted, s.sorted_count, team, chosen.part.length, total, chosen_at);
+    unmapped = write_part(params, row, {0, team.rank == 0 ? total : 0}, [&](u32 i) {
+      return window.selected(precedence(index_of(s.sorted[i])));
+    });
+  } else {
+    unmapped = write_part(params, row, chosen.part, chosen_at);
+  }
+  write_status(params, row, s.unmapped, team, unmapped);
+}
+
+template <bool kMayBeLong>
+void select_in_row(const TopKParams& params) {
   Storage& s = ptx::dynamic_shared<Storage>();
   const u32 row = cluster::index();
   const Span span = params.window(row);
   const Window window(static_cast<const char*>(params.scores) +
                           (row * params.row_stride + span.start) * kElementBytes,
                       span.length);
-  const bool is_short = kShape.vocab <= kShortRow || span.length <= kShortRow;
-  s.search.clear();
+  const bool is_short = !kMayBeLong || window.tiles() <= kWarps;
+  const Team team = is_short ? Team::of_block() : Team::of_cluster();
+  s.chooser.clear();
+  s.histogram.clear();
   wait_for_earlier_kernels();
   if (is_short && cluster::rank() != 0) return;
 
-  const List list = is_short ? list_short_row(s.slots, window)
-                             : list_long_row(s.collector, s.slots, s.search, window);
-  let_next_kernel_start();
-  if (cluster::rank() == 0) select(s, params, row, window, list);
+  if (window.length() < params.k) write_padding(params, row, window.length());
+  const bool is_held = is_short || window.tiles() <= kWarps * team.blocks;
+  const Chosen chosen = window.length() <= params.k ? choose_all(s, window)
+                        : is_held                   ? choose_held(s, window, team, params.k)
+                                                    : choose_listed(s, window, team, params.k);
+  write(s, params, row, window, team, chosen);
   if (!is_short) cluster::leave();
+}
+
+}  // namespace
+
+extern "C" __global__ void __launch_bounds__(kThreads, kShape.is_roomy() ? 2 : 1)
+    sampling_rt_topk(const __grid_constant__ TopKParams params) {
+  if constexpr (kShape.vocab > kShortRow) select_in_row<true>(params);
+}
+
+/// For launches whose rows each fit in a block. Of 16-bit scores, a multiprocessor then holds
+/// three.
+extern "C" __global__ void __launch_bounds__(kThreads, kElementBytes == 2 && !kSorts ? 3 : 2)
+    sampling_rt_topk_short(const __grid_constant__ TopKParams params) {
+  select_in_row<false>(params);
 }
 
 }  // namespace srt

@@ -16,7 +16,7 @@ struct Storage {
   RuleWalk<> walk;
   u32 verdicts[kMostNodes];  ///< Of the parallel launch.
 };
-static_assert(sizeof(Storage) <= kShape.declared_bytes());
+static_assert(sizeof(Storage) <= kShape.storage_bytes());
 
 /// Takes the walk as far as the parallel launch's verdicts go. For one thread.
 void follow_verdicts(Storage& s, const VerifyParams& params, u32 request) {

@@ -71,6 +71,9 @@ typedef struct sampling_rt_options {
   const char* log_file;             /* Gets every event, appended as JSON Lines. */
   const char* log_level; /* For standard error: debug, info, warn (default), error or off. */
   const char* nvrtc;     /* The path of libnvrtc. Default: a search. */
+  /* These two are for the CPU back end, and change no result. */
+  const char* cpu_threads; /* The most threads for one call, 1 to 1024. Default: one a core. */
+  const char* cpu_isa;     /* avx512, avx2, sse4, neon or scalar. Default: the fastest there is. */
 } sampling_rt_options;
 
 SAMPLING_RT_API void sampling_rt_options_init(sampling_rt_options* options, size_t size);
@@ -179,7 +182,7 @@ typedef struct sampling_rt_spec {
   sampling_rt_dtype dtype; /* Of the logits or scores: F32, F16 or BF16. No default. */
   int64_t vocab;           /* 1 to 2^22. No default. For TOPK, the longest row expected. */
   /* SAMPLE: the largest top-k expected, or 0 (default); it affects speed only.
-   * TOPK: how many to select, 1 to 8192. */
+   * TOPK: the most that a launch selects, 1 to 8192. */
   int64_t k;
   int32_t deterministic; /* 1 (default) or 0. */
   sampling_rt_ties ties;
@@ -188,7 +191,8 @@ typedef struct sampling_rt_spec {
 
   sampling_rt_values input; /* SAMPLE. Default LOGITS, which logit_bias and penalties need. */
   /* SAMPLE: 1 lets calls have these, and 0 (default) makes a kernel that pays nothing for them.
-   * With logit_bias, penalties, bans, logprobs, kept, SCORE or VERIFY, vocab is at most 2^20. */
+   * With logit_bias, penalties, bans, logprobs, kept, sharded, SCORE or VERIFY, vocab is at most
+   * 2^20. */
   int32_t bitmask;
   int32_t logit_bias;
   int32_t penalties;
@@ -206,6 +210,7 @@ typedef struct sampling_rt_spec {
   int32_t entropy;
   int32_t kept;
   int32_t gradient; /* SCORE. */
+  int32_t sharded;  /* SAMPLE and SCORE: 1 for the functions that take shards, and no others. */
 } sampling_rt_spec;
 
 SAMPLING_RT_API void sampling_rt_spec_init(sampling_rt_spec* spec, size_t size);
@@ -368,8 +373,8 @@ typedef struct sampling_rt_sample_args {
   sampling_rt_array seeds;
   sampling_rt_array positions;
 
-  /* 0 (default) lets the library choose. 1 forces the route without clusters; 2, 4 and 8 need
-   * sm_90 or newer. Deterministic tokens do not depend on it. */
+  /* 0 (default) lets the library choose. 1 forces the route without clusters; 2, 4, 8 and 16
+   * need sm_90 or newer. Deterministic tokens do not depend on it. */
   int64_t blocks_per_row;
   /* 1 keeps the launch from overlapping the end of the kernel before it. Default 0. */
   int64_t ordinary_launch;
@@ -556,6 +561,87 @@ SAMPLING_RT_API sampling_rt_result sampling_rt_score_host(const sampling_rt_kern
                                                           const sampling_rt_sample_args* sampling,
                                                           const sampling_rt_score_args* args);
 
+/* ---- Sharded logits ---- */
+
+/* The ranks of a group each hold some columns of the logits, and each gets what
+ * sampling_rt_sample() or sampling_rt_score() gives for the whole rows. Every rank takes the same
+ * steps, with a sharded kernel and with the arguments of the whole batch. The collectives are the
+ * caller's.
+ *
+ *   1. sampling_rt_plan_shards().
+ *   2. On the route by rows, an all-to-all: rank r gets the shard's rows from r * share on.
+ *   3. sampling_rt_begin_shards(), which writes `message`.
+ *   4. An all-gather of the messages.
+ *   5. sampling_rt_finish_shards(), which writes the outputs. */
+
+typedef int32_t sampling_rt_route;
+enum {
+  SAMPLING_RT_ROUTE_ANY = 0,       /* CANDIDATES where the arguments allow it. */
+  SAMPLING_RT_ROUTE_ROWS = 1,      /* Each rank takes its share of the rows, whole. */
+  SAMPLING_RT_ROUTE_CANDIDATES = 2 /* Each rank sends the best tokens of its columns. */
+};
+
+typedef struct sampling_rt_shard_args {
+  size_t size;
+  int32_t ranks; /* 1 to 32. */
+  int32_t rank;
+  /* In host memory: how many columns each rank has. They follow each other in the order of the
+   * ranks. Those past the vocab are padding, and are never read. */
+  const int64_t* widths;
+  /* A promise that each row is greedy or has a top-k of at most this, or 0 (default) for none. On
+   * the route by candidates, any other row has a bad parameter. Scalars need no promise. */
+  int64_t top_k_bound;
+  sampling_rt_route route; /* Default ANY. CANDIDATES fails with the reason, if there is one. */
+  void* message;           /* Output of step 3: message_bytes, aligned to 8. */
+  const void* messages;    /* Input of step 5: those of every rank, one after the other. */
+} sampling_rt_shard_args;
+
+SAMPLING_RT_API void sampling_rt_shard_args_init(sampling_rt_shard_args* args, size_t size);
+
+typedef struct sampling_rt_shard_plan {
+  size_t size;
+  sampling_rt_route route; /* ROWS or CANDIDATES. */
+  int64_t share;           /* ROWS: how many rows each rank takes, until none are left. */
+  int64_t first_row;       /* The rows that this rank reads in step 3. */
+  int64_t rows;
+  int64_t message_bytes;
+} sampling_rt_shard_plan;
+
+SAMPLING_RT_API void sampling_rt_shard_plan_init(sampling_rt_shard_plan* plan, size_t size);
+
+/* It follows from the arguments alone, and reads no array but the widths. In each of these
+ * functions, `scoring` is null for a SAMPLE kernel. */
+SAMPLING_RT_API sampling_rt_result sampling_rt_plan_shards(const sampling_rt_kernel* kernel,
+                                                           const sampling_rt_sample_args* sampling,
+                                                           const sampling_rt_score_args* scoring,
+                                                           const sampling_rt_shard_args* shards,
+                                                           sampling_rt_shard_plan* plan);
+
+/* On the route by candidates, the logits of `sampling` are this rank's shard. On the route by rows
+ * they are what the all-to-all gave: from each rank in turn, `rows` rows of its width. The senders
+ * have then applied any row_indices, taking row 0 for an invalid one, and a gradient has only this
+ * rank's rows, with all their columns. Memory and streams are as for sampling_rt_sample(). */
+SAMPLING_RT_API sampling_rt_result sampling_rt_begin_shards(const sampling_rt_kernel* kernel,
+                                                            const sampling_rt_sample_args* sampling,
+                                                            const sampling_rt_score_args* scoring,
+                                                            const sampling_rt_shard_args* shards,
+                                                            sampling_rt_stream stream);
+
+/* It reads no logits. Where the ranks' seeds differ, they still get the same tokens. */
+SAMPLING_RT_API sampling_rt_result
+sampling_rt_finish_shards(const sampling_rt_kernel* kernel, const sampling_rt_sample_args* sampling,
+                          const sampling_rt_score_args* scoring,
+                          const sampling_rt_shard_args* shards, sampling_rt_stream stream);
+
+/* These two are as sampling_rt_sample_host(). */
+SAMPLING_RT_API sampling_rt_result sampling_rt_begin_shards_host(
+    const sampling_rt_kernel* kernel, const sampling_rt_sample_args* sampling,
+    const sampling_rt_score_args* scoring, const sampling_rt_shard_args* shards);
+
+SAMPLING_RT_API sampling_rt_result sampling_rt_finish_shards_host(
+    const sampling_rt_kernel* kernel, const sampling_rt_sample_args* sampling,
+    const sampling_rt_score_args* scoring, const sampling_rt_shard_args* shards);
+
 /* ---- Speculative decoding ---- */
 
 /* How a GPU goes through the nodes. The result does not depend on it. */
@@ -688,6 +774,9 @@ typedef struct sampling_rt_topk_args {
   int64_t index_row_stride; /* Of indices, in elements: k or more, or DENSE (default). */
   int64_t value_row_stride; /* The same for values. */
   int64_t lengths_by_row;   /* 1: lengths has each row's own length. Default 0. */
+
+  /* How many to select, from 1 to the spec's k. The default, 0, is the spec's. */
+  int64_t k;
 } sampling_rt_topk_args;
 
 SAMPLING_RT_API void sampling_rt_topk_args_init(sampling_rt_topk_args* args, size_t size);

@@ -51,6 +51,8 @@ using Options = detail::Initialized<sampling_rt_options, sampling_rt_options_ini
 using SampleArgs = detail::Initialized<sampling_rt_sample_args, sampling_rt_sample_args_init>;
 using FilterArgs = detail::Initialized<sampling_rt_filter_args, sampling_rt_filter_args_init>;
 using ScoreArgs = detail::Initialized<sampling_rt_score_args, sampling_rt_score_args_init>;
+using ShardArgs = detail::Initialized<sampling_rt_shard_args, sampling_rt_shard_args_init>;
+using ShardPlan = detail::Initialized<sampling_rt_shard_plan, sampling_rt_shard_plan_init>;
 using VerifyArgs = detail::Initialized<sampling_rt_verify_args, sampling_rt_verify_args_init>;
 using TopKArgs = detail::Initialized<sampling_rt_topk_args, sampling_rt_topk_args_init>;
 using ModuleInfo = detail::Initialized<sampling_rt_module_info, sampling_rt_module_info_init>;
@@ -130,6 +132,35 @@ class Kernel {
 
   void score_host(const SampleArgs& sampling, const ScoreArgs& args) const {
     detail::check(sampling_rt_score_host(handle_, &sampling, &args));
+  }
+
+  /// `scoring` is for a kernel that scores, here and in the next four.
+  [[nodiscard]] ShardPlan plan_shards(const SampleArgs& sampling, const ShardArgs& shards,
+                                      const ScoreArgs* scoring = nullptr) const {
+    ShardPlan plan;
+    detail::check(sampling_rt_plan_shards(handle_, &sampling, scoring, &shards, &plan));
+    return plan;
+  }
+
+  void begin_shards(const SampleArgs& sampling, const ShardArgs& shards,
+                    sampling_rt_stream stream = nullptr, const ScoreArgs* scoring = nullptr) const {
+    detail::check(sampling_rt_begin_shards(handle_, &sampling, scoring, &shards, stream));
+  }
+
+  void begin_shards_host(const SampleArgs& sampling, const ShardArgs& shards,
+                         const ScoreArgs* scoring = nullptr) const {
+    detail::check(sampling_rt_begin_shards_host(handle_, &sampling, scoring, &shards));
+  }
+
+  void finish_shards(const SampleArgs& sampling, const ShardArgs& shards,
+                     sampling_rt_stream stream = nullptr,
+                     const ScoreArgs* scoring = nullptr) const {
+    detail::check(sampling_rt_finish_shards(handle_, &sampling, scoring, &shards, stream));
+  }
+
+  void finish_shards_host(const SampleArgs& sampling, const ShardArgs& shards,
+                          const ScoreArgs* scoring = nullptr) const {
+    detail::check(sampling_rt_finish_shards_host(handle_, &sampling, scoring, &shards));
   }
 
   void verify(const SampleArgs& target, const VerifyArgs& args,

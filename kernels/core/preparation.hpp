@@ -85,14 +85,6 @@ struct Preparation {
   /// A mask that is narrower than the vocabulary bans the tokens past it, which are padding.
   [[nodiscard]] u32 past_mask() const { return mask_words == 0 ? ~0U : 0; }
 
-  [[nodiscard]] bool allows(u32 token) const {
-    return ((token / 32 < mask_words ? mask[token / 32] : past_mask()) >> token % 32 & 1) != 0;
-  }
-
-  [[nodiscard]] bool prompt_mask_has(u32 token) const {
-    return token / 32 < prompt_words && (prompt_mask[token / 32] >> token % 32 & 1) != 0;
-  }
-
   [[nodiscard]] float bias(u32 place) const {
     return wide_bias ? static_cast<float>(static_cast<const double*>(bias_values)[place])
                      : static_cast<const float*>(bias_values)[place];

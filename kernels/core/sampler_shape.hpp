@@ -12,7 +12,7 @@ constexpr u32 kRunTiles = 4;
 /// Up to this k, the threshold of the candidates needs no histogram.
 constexpr u32 kSmallTopK = 64;
 
-/// The largest vocabulary whose tables, for edits, logprobs, kept sets or drafts, fit in a block.
+/// The largest vocabulary whose tables, for edits, reports, drafts or shards, fit in a block.
 constexpr u32 kMaxVocabWithTables = 1U << 20;
 
 /// The fewest words of a table of edits. They hold the bitmaps and the entries of a tile.
@@ -25,6 +25,7 @@ struct SamplerShape {
   bool second_sum;  ///< It sums another row by tiles too: the draft's, or that of the logprobs.
   bool entropy;
   bool drafts;
+  bool sharded;
 
   [[nodiscard]] constexpr u32 tiles() const { return divide_up(vocab, kTileTokens); }
 
@@ -46,12 +47,20 @@ struct SamplerShape {
   /// Bins of the histogram over a whole row, each a count and a 64-bit mass.
   [[nodiscard]] constexpr u32 row_bins() const { return edits || vocab <= 1U << 18 ? 1024 : 2048; }
 
+  /// The end of the declared shared memory, which tells where a sharded row lies.
+  [[nodiscard]] constexpr u32 segment_bytes() const {
+    return sharded ? divide_up(520 + tiles(), 16U) * 16 : 0;
+  }
+
+  /// What is left for a kernel's own Storage.
+  [[nodiscard]] constexpr u32 storage_bytes() const { return declared_bytes() - segment_bytes(); }
+
   /// The shared memory that a kernel may declare. The table of edits follows it.
   [[nodiscard]] constexpr u32 declared_bytes() const {
     const u32 fixed = ((edits ? 13 : 12) + (drafts ? 4 : 0)) * 1024;
     const u32 bytes = greater(groups() * 6, (row_bins() + 32) * 12) + candidates() * 8 +
                       tiles() * ((second_sum || edits ? 16 : 8) + (entropy ? 4 : 0)) + fixed;
-    return divide_up(bytes, 16U) * 16;
+    return divide_up(bytes, 16U) * 16 + segment_bytes();
   }
 
   /// How many blocks should share a multiprocessor. With edits they would spill, and have too

@@ -48,6 +48,7 @@ struct TopKParams {
   u32* marks;   ///< See report_status.
   u32 batch;
   u32 columns;
+  u32 k;  ///< At most the spec's.
   u32 rows_per_request;
   u32 rows_per_limit;  ///< That many rows share a length. Otherwise 1.
   bool wide_indices;
@@ -64,6 +65,7 @@ struct TopKParams {
 
   /// The columns that compete in a row.
   [[nodiscard]] Span window(u32 row) const {
+    if (start.array == nullptr && limit.array == nullptr) return {0, columns};
     const u32 own = rows_per_limit == 1 ? row : row / rows_per_limit;
     const auto raw_start = start.fetch(row);
     const auto raw_limit = limit.fetch(own);

@@ -45,7 +45,7 @@ struct PortableExp2 {
 };
 
 /// The largest value of a tile, and the sum of its tokens' ratios to that value.
-struct TileSummary {
+struct alignas(8) TileSummary {
   float max;
   float sum;
 };
@@ -62,7 +62,7 @@ struct BasicWeigher {
   [[nodiscard]] float ratio(float x) const {
     if (input.probs && is_linear()) {
       const float boost = max < 0x1p-64F ? 0x1p64F : max > 0x1p64F ? 0x1p-64F : 1;  // For 1 / max.
-      return at_least(x, 0) * boost * (1 / (max * boost));
+      return saturated(x * boost * (1 / (max * boost)));
     }
     return power(difference(x));
   }

@@ -2,9 +2,11 @@
 //
 // They run the same code and reach the same decisions. A block writes only its own shared memory;
 // after `sync` the others read it, and it stays untouched until the next `sync`. A warp should
-// read consecutive words of one block: scattered reads cost about a nanosecond for each lane.
+// read consecutive words of one block: each other block that it reads from costs the whole block
+// about four nanoseconds.
 #pragma once
 
+#include "core/layout.hpp"
 #include "device/ptx.cuh"
 #include "device/warp.cuh"
 
@@ -37,6 +39,22 @@ template <class T>
 const T& peer(const T& own, u32 from) {
   return *(size() == 1 ? &own : ptx::in_block(&own, from));
 }
+
+/// The twins of an object, in shared memory. One warp reads them for all.
+template <class T>
+class Twins {
+ public:
+  /// Lane r gets the twin in block r, and the other lanes get zeros. For the whole block of a
+  /// cluster of several, after `sync`. It has a barrier.
+  T by_lane(const T& own) {
+    if (threadIdx.x < size()) twins_[threadIdx.x] = *ptx::in_block(&own, threadIdx.x);
+    __syncthreads();
+    return warp::lane() < size() ? twins_[warp::lane()] : T{};
+  }
+
+ private:
+  T twins_[kMaxBlocksPerRow];
+};
 
 /// The sum of the twins of an object in this block's shared memory. For a whole warp.
 template <class T>

@@ -15,22 +15,26 @@ namespace srt::cluster {
 /// copies the others'.
 template <class Combine>
 void merge(u32* words, u32 count, Combine combine) {
+  constexpr u32 kAtOnce = 7;
   auto* vectors = reinterpret_cast<uint4*>(words);
   const u32 end = divide_up(count, 4U);
   sync();
 #pragma unroll 1
   for (u32 i = (warp::index() * size() + rank()) * warp::kLanes + warp::lane(); i < end;
        i += kThreads * size()) {
-    uint4 others[kMaxBlocksPerRow - 1] = {};
-#pragma unroll
-    for (u32 away = 1; away < kMaxBlocksPerRow; ++away) {
-      if (away < size()) others[away - 1] = *ptx::in_block(vectors + i, rank() ^ away);
-    }
     uint4 own = vectors[i];
+#pragma unroll 1
+    for (u32 nearest = 1; nearest < size(); nearest += kAtOnce) {
+      uint4 others[kAtOnce] = {};
 #pragma unroll
-    for (const uint4 other : others) {
-      own = {combine(own.x, other.x), combine(own.y, other.y), combine(own.z, other.z),
-             combine(own.w, other.w)};
+      for (u32 j = 0; j < kAtOnce; ++j) {
+        if (nearest + j < size()) others[j] = *ptx::in_block(vectors + i, rank() ^ (nearest + j));
+      }
+#pragma unroll
+      for (const uint4 other : others) {
+        own = {combine(own.x, other.x), combine(own.y, other.y), combine(own.z, other.z),
+               combine(own.w, other.w)};
+      }
     }
     vectors[i] = own;
   }

@@ -13,8 +13,15 @@ T load(const T* address) {
   return *address;
 }
 
+template <class T>
+void store(T* address, T value) {
+  __builtin_assume(__isGlobal(address));
+  *address = value;
+}
+
 /// Hides how an address was made, so that the compiler keeps it and does not make it again.
-inline const char* opaque(const char* address) {
+template <class T>
+T* opaque(T* address) {
   asm("" : "+l"(address));
   return address;
 }
@@ -39,6 +46,23 @@ inline u32 peek(const u32& shared) {
                : "=r"(word)
                : "r"(static_cast<u32>(__cvta_generic_to_shared(&shared))));
   return word;
+}
+
+/// Adds 1 to counters[from - back] in shared memory, with one instruction for the address where
+/// `from` is constant. The hardware merges the lanes that add to one counter.
+inline void increment(u32* counters, u32 from, u32 back) {
+  asm volatile("{.reg .u32 a; mad.lo.s32 a, %1, -4, %0; red.shared.add.u32 [a], 1;}" ::"r"(
+                   static_cast<u32>(__cvta_generic_to_shared(counters)) + from * 4),
+               "r"(back)
+               : "memory");
+}
+
+/// Stores to shared memory with no branch around it.
+inline void store_if(bool wanted, u16* shared, u32 value) {
+  asm volatile("{.reg .pred p; setp.ne.u32 p, %0, 0; @p st.shared.u16 [%1], %2;}" ::"r"(
+                   static_cast<u32>(wanted)),
+               "r"(static_cast<u32>(__cvta_generic_to_shared(shared))), "r"(value)
+               : "memory");
 }
 
 inline void prefetch_to_l1(const void* address) {
@@ -104,6 +128,21 @@ u32 packed_min_or_nan(u32 a, u32 b) {
     asm("min.NaN.f16x2 %0, %1, %2;" : "=r"(y) : "r"(a), "r"(b));
   } else {
     asm("min.NaN.bf16x2 %0, %1, %2;" : "=r"(y) : "r"(a), "r"(b));
+  }
+  return y;
+}
+
+/// All ones in each half of the word where a >= b, for 16-bit elements.
+template <Dtype kDtype>
+u32 packed_at_least(u32 a, u32 b) {
+  u32 y;
+  if constexpr (kDtype == Dtype::f16) {
+    asm("set.ge.u32.f16x2 %0, %1, %2;" : "=r"(y) : "r"(a), "r"(b));
+  } else if constexpr (__CUDA_ARCH__ >= 900) {
+    asm("set.ge.u32.bf16x2 %0, %1, %2;" : "=r"(y) : "r"(a), "r"(b));
+  } else {
+    y = (bf16_to_f32(a) >= bf16_to_f32(b) ? 0xffffU : 0) |
+        (bf16_to_f32(a >> 16) >= bf16_to_f32(b >> 16) ? 0xffff0000U : 0);
   }
   return y;
 }

@@ -142,6 +142,9 @@ class Reader {
   const void* address(u32 token) const { return base_ + token * size_of(kType); }
 
  protected:
+  /// As `element`, for a token that is known to be in the row.
+  u32 inside(u32 token) const { return element(true, token, 0); }
+
   const Extent& extent() const { return extent_; }
 
  private:

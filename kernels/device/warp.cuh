@@ -36,10 +36,11 @@ inline u64 max(u64 x) {
   return u64{high} << 32 | max(x >> 32 == high ? static_cast<u32>(x) : 0);
 }
 
-template <class T>
+/// It is right in the first kCount lanes.
+template <u32 kCount = kLanes, class T>
 T inclusive_sum(T x) {
 #pragma unroll
-  for (u32 distance = 1; distance < kLanes; distance *= 2) {
+  for (u32 distance = 1; distance < kCount; distance *= 2) {
     const T earlier = __shfl_up_sync(kAll, x, distance);
     if (lane() >= distance) x += earlier;
   }

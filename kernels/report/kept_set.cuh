@@ -61,9 +61,11 @@ class KeptWriter {
     }
     // Every block has the whole list, but only its own part of the row.
     listed != 0 ? __syncthreads() : cluster::sync();
-    count = listed != 0 ? count_ : cluster::total(count_);
     if (with_moment) moment = listed != 0 ? moment_ : cluster::total(moment_);
-    if (cluster::rank() == 0 && threadIdx.x == 0) params.write_kept_count(output, count);
+    if (cluster::rank() == 0 && warp::index() == 0) {
+      count = listed != 0 ? count_ : cluster::total(count_);
+      if (threadIdx.x == 0) params.write_kept_count(output, count);
+    }
     return moment;
   }
 

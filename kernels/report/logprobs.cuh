@@ -117,7 +117,7 @@ class LogprobWriter {
     const auto distribution =
         kUncut ? Distribution<Weigher>(whole, sums.temperature, {last, mass}) : drawn_from();
     if (cluster::rank() == 0) {
-      const u32 rank = cluster::total(ahead_);
+      const u32 rank = warp::index() == kWarps - 1 ? cluster::total(ahead_) : 0;
       write_first(params, output, count, distribution);
       if (threadIdx.x == kThreads - 1 && possible) {
         params.write_chosen(output, distribution.log_probability(value), rank);

@@ -117,9 +117,8 @@ class Candidates {
     const u32 from = warp::index() & (cluster::size() - 1);
     const u32 first = (warp::index() >> cluster::shift()) * warp::kLanes + lane;
     const Key* source = &cluster::peer(keys_[0], from);
-    const u32 any_count = cluster::peer(own_count_, lane & (cluster::size() - 1));
     const Key early = first == lane ? cluster::peer(first_keys_[lane], from) : 0;
-    const u32 count = lane < cluster::size() ? any_count : 0;
+    const u32 count = counts_.by_lane(own_count_);
     const u32 total = warp::sum(count);
     if (total <= kCandidates && from != cluster::rank()) {
       const u32 size = __shfl_sync(warp::kAll, count, from);
@@ -143,6 +142,7 @@ class Candidates {
   alignas(16) Key keys_[kCandidates];
   Key first_keys_[warp::kLanes];  ///< A copy, which others read before they know `own_count_`.
   u32 own_count_;
+  cluster::Twins<u32> counts_;
 };
 
 }  // namespace srt::sampler

@@ -62,7 +62,7 @@ class GroupMaxima {
       u32 place = atomicAdd(&hot_count_, __popc(bits));
 #pragma unroll 1
       for (; bits != 0; bits &= bits - 1)
-        hot_[place++] = static_cast<u16>(own_group(__ffs(bits) - 1));
+        hot_[place++] = static_cast<u16>(start_of(own_group(__ffs(bits) - 1)) / kGroupTokens);
     }
     __syncthreads();  // The list of hot groups is complete.
   }
@@ -70,15 +70,22 @@ class GroupMaxima {
   u32 hot_count() const { return hot_count_; }
 
   /// The first token of a hot group.
-  u32 hot_start(u32 place) const { return start_of(hot_[place]); }
+  u32 hot_start(u32 place) const { return hot_[place] * kGroupTokens; }
 
-  /// Calls visit(first, octet) once for each octet of the hot groups. For the whole block.
+  /// Calls visit(first, octet), with Row::positive_values, once for each octet of the groups that
+  /// reach `threshold`. If nearly all do, it takes all, and saves the list. It is used as
+  /// `list_hot` is.
   template <class Visit>
-  void for_each_hot_octet(Row row, Visit visit) const {
-    const u32 octets = hot_count_ * kGroupOctets;
+  void for_each_hot_octet(Row row, float threshold, Visit visit) {
+    const u32 groups = own_groups();
+    const bool reaches = groups != 0 && maxima_[warp::lane() * groups / warp::kLanes] >= threshold;
+    const bool takes_all = __popc(__ballot_sync(warp::kAll, reaches)) >= 24;
+    if (!takes_all) list_hot(threshold);
+    const u32 octets = (takes_all ? groups : hot_count_) * kGroupOctets;
     const auto start = [&](u32 n) {
-      return n < octets ? hot_start(n / kGroupOctets) + n % kGroupOctets * Octet::kTokens
-                        : kTiles * kTileTokens;
+      if (n >= octets) return kTiles * kTileTokens;
+      return (takes_all ? start_of(n / kGroupOctets) : hot_start(n / kGroupOctets)) +
+             n % kGroupOctets * Octet::kTokens;
     };
     row.for_each_window([&](Row::Window window) {
       u32 next_first = start(threadIdx.x);
@@ -89,7 +96,7 @@ class GroupMaxima {
         const Row::Loaded<Row::Stored> loaded = next;
         next_first = start(n + kThreads);
         next = row.load_octet(next_first);
-        if (window.holds(first)) visit(first, row.values(loaded, first));
+        if (window.holds(first)) visit(first, row.positive_values(loaded, first));
       }
     });
   }
@@ -132,7 +139,7 @@ class GroupMaxima {
   }
 
   alignas(16) float maxima_[divide_up(kGroups, 4U) * 4];
-  u16 hot_[kGroups];
+  u16 hot_[kGroups];  ///< Counted from the start of the row.
   u32 hot_count_;
 };
 
@@ -162,17 +169,20 @@ class ClassMaxima {
     if (cluster::size() > 1) {
       constexpr u32 kReaders = kThreads / kClasses;
       const u32 own_class = threadIdx.x % kClasses;
-      u32 largest = 0;
-      u32 has_nan = 0;
+      u32 ordinals[kMaxBlocksPerRow / kReaders];
 #pragma unroll
       for (u32 i = 0; i < kMaxBlocksPerRow; i += kReaders) {
-        // With few blocks some are read twice, which costs less than a branch between the reads.
-        const u32 from = (i + threadIdx.x / kClasses) & (cluster::size() - 1);
-        largest = max(largest, cluster::peer(of_block_[own_class], from));
-        has_nan |= cluster::peer(block_has_nan_, from);
+        const u32 from = i + threadIdx.x / kClasses;
+        ordinals[i / kReaders] =
+            from < cluster::size() ? *ptx::in_block(&of_block_[own_class], from) : 0;
       }
+      const bool has_nan =
+          threadIdx.x < cluster::size() && *ptx::in_block(&block_has_nan_, threadIdx.x) != 0;
+      u32 largest = 0;
+#pragma unroll
+      for (const u32 ordinal : ordinals) largest = max(largest, ordinal);
       atomicMax(&of_row_[own_class], largest);
-      if (has_nan != 0) atomicOr(&row_has_nan_, 1U);
+      if (has_nan) atomicOr(&row_has_nan_, 1U);
       __syncthreads();
     }
     const uint4 four = four_ordinals();

@@ -80,11 +80,14 @@ class Preparer {
 
   /// A bit for each token from this one to the next multiple of 32, as has the next.
   u32 allowed_from(u32 token) const {
-    if constexpr (!Config::kBitmask) return ~0U;
+    // An edit must not bring back another rank's token.
+    const u32 present =
+        Config::kSharded && kEdits ? bits_within(Segments::get().present(), token) : ~0U;
+    if constexpr (!Config::kBitmask) return present;
     const u32 word = token / 32;
-    return (word < preparation_.mask_words ? ptx::load(preparation_.mask + word)
-                                           : preparation_.past_mask()) >>
-           token % 32;
+    return present & (word < preparation_.mask_words ? ptx::load(preparation_.mask + word)
+                                                     : preparation_.past_mask()) >>
+                         token % 32;
   }
 
   EditBits edited_from(u32 token) const { return {edits_, token}; }

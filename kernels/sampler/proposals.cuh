@@ -15,7 +15,7 @@ class Proposals {
   static constexpr u32 kNone = ~0U;
 
   void clear() {
-    if (threadIdx.x < kProposals) keys_[threadIdx.x] = 0;
+    if (threadIdx.x < kProposals) keys_[threadIdx.x] = joined_ahead_[threadIdx.x] = 0;
   }
 
   /// For each attempt up to kProposals, which is the last.
@@ -36,14 +36,13 @@ class Proposals {
       const float& top_p = request.top_p;
       const Shares shares{{request.top_p_inv_temp, row_max},
                           __fdividef(kFullWeight, static_cast<float>(mass))};
-      pick_tokens(first, top_p < 1 ? kAtOnce : 1, row, tiles, shares);
+      pick_tokens(first, top_p < 1 ? kAtOnce : 1, row, shares);
       if (first == 0 && threadIdx.x == 0) random_[0] = random_[kProposals];
       if (undecided) continue;
 
       // A token that outweighs all that top-p leaves out cannot be among it.
-      const Key leader = keys_[first];
-      if (warp::uniform(top_p == 1 || shares.of(value_of(leader)) > 1 - top_p + kTileError))
-        return index_of(leader);
+      if (warp::uniform(top_p == 1 || shares.of(bars_[0].with_equals) > 1 - top_p + kTileError))
+        return index_of(keys_[first]);
       const float ahead = share_ahead(first, row, groups, shares);
       const u32 not_cut = __ballot_sync(warp::kAll, ahead <= top_p + kSumError);
       const u32 kept = __ballot_sync(warp::kAll, ahead < top_p - kSumError);
@@ -82,40 +81,69 @@ class Proposals {
     u32 fixed(float ratios) const { return __float2uint_rn(ratios * of_max * kWholeShare); }
   };
 
+  struct Found {
+    u32 place;
+    float value;
+  };
+
+  struct PickedTile {
+    u32 tile;
+    float max;
+  };
+
+  /// Tells which tokens rank ahead of a proposal, apart from those of its own octet.
+  struct alignas(16) Bar {
+    float with_equals;
+    float without_equals;
+    u32 equals_end;  ///< Equal values count in the octets before this token.
+
+    float least(u32 start) const {
+      const Bar bar = *this;
+      return start < bar.equals_end ? bar.with_equals : bar.without_equals;
+    }
+  };
+
   /// For the proposals from `first` on. Returns the row's mass.
   u64 pick_tiles(u32 first, const TileSummary* tiles, BlockSums& sums, Weigher weigher) {
     constexpr u32 kEach = divide_up(kTiles, kThreads);
     const u32 first_tile = threadIdx.x * kEach;
+    float maxima[kEach] = {};
     u64 running[kEach];
     u64 own = 0;
 #pragma unroll
-    for (u32 i = 0; i < kEach; ++i)
-      running[i] = own +=
-          first_tile + i < kTiles ? weigher.mass(of_tile(tiles, first_tile + i)) : 0;
-    const block::Sums<Tally> all = sums.scan({0, own});
+    for (u32 i = 0; i < kEach; ++i) {
+      if (first_tile + i < kTiles) {
+        const TileSummary summary = of_tile(tiles, first_tile + i);
+        maxima[i] = summary.max;
+        own += weigher.mass(summary);
+      }
+      running[i] = own;
+    }
+    const block::Sums<u64> all = sums.scan_masses<divide_up(kTiles, kEach)>(own);
     if (own != 0) {
 #pragma unroll
       for (u32 team = 0; team < kAtOnce; ++team) {
-        const u64 point = point_in(all.total.mass, random_[first + team].low) - all.before.mass;
-        if (point - 1 < own) tiles_[team] = first_tile + count_below(running, point);
+        const u64 point = point_in(all.total, random_[first + team].low) - all.before;
+        const Found found = find(running, maxima, point);
+        if (point - 1 < own) tiles_[team] = {first_tile + found.place, found.value};
       }
     }
     __syncthreads();
-    return all.total.mass;
+    return all.total;
   }
 
   /// For `count` proposals from `first` on.
-  void pick_tokens(u32 first, u32 count, Row row, const TileSummary* tiles, Shares shares) {
+  void pick_tokens(u32 first, u32 count, Row row, Shares shares) {
     const u32 team = warp::index() / kTeamWarps;
-    const u32 start = tiles_[team] * kTileTokens + threadIdx.x % kTeamThreads * Octet::kTokens;
-    const Weigher within{shares.weigher.inv_temp, of_tile(tiles, tiles_[team]).max};
+    const u32 start = tiles_[team].tile * kTileTokens + threadIdx.x % kTeamThreads * Octet::kTokens;
+    const Weigher within{shares.weigher.inv_temp, tiles_[team].max};
     const u64 random = random_[first + team].high;
-    Row::Octet octet{};
+    decltype(row.positive_values({}, 0)) octet{};
 #pragma unroll 1
     for (u32 turn = 0; turn < (Row::kWindowed ? count : 1); ++turn) {
-      row.cover(tiles_[turn]);
+      row.cover(tiles_[turn].tile);
       if (Row::kWindowed ? team == turn : team < count)
-        octet = row.values(row.load_octet(start), start);
+        octet = row.positive_values(row.load_octet(start), start);
     }
     u64 running[Octet::kTokens] = {};
     u64 own = 0;
@@ -136,51 +164,48 @@ class Proposals {
         before += i < threadIdx.x / warp::kLanes % kTeamWarps ? mass : 0;
       }
       if (const u64 point = point_in(total, random) - before; point - 1 < own)
-        record(first + team, octet, start, count_below(running, point), shares);
+        record(first + team, octet, start, find(running, octet, point), shares);
     }
     __syncthreads();
   }
 
-  template <u32 kSize>
-  static u32 count_below(const u64 (&running)[kSize], u64 point) {
-    u32 count = 0;
+  /// The first item whose running mass reaches the point, or else the last.
+  template <u32 kSize, class Values>
+  static Found find(const u64 (&running)[kSize], const Values& values, u64 point) {
+    Found found{0, values[0]};
 #pragma unroll
-    for (u32 i = 0; i + 1 < kSize; ++i) count += running[i] < point ? 1 : 0;
-    return count;
+    for (u32 i = 1; i < kSize; ++i) found = running[i - 1] < point ? Found{i, values[i]} : found;
+    return found;
   }
 
   /// The share ahead of a proposal starts with its equals in its own octet.
-  void record(u32 attempt, const Row::Octet& octet, u32 start, u32 place, Shares shares) {
-    const float value = octet.selected(1U << place);
+  template <class AnyOctet>
+  void record(u32 attempt, const AnyOctet& octet, u32 start, Found found, Shares shares) {
+    constexpr bool kSplitsTies = Config::kTies != Ties::all;
+    const auto [place, value] = found;
     float equals = 0;
 #pragma unroll
     for (u32 i = 0; i + 1 < Octet::kTokens; ++i) equals += i < place && octet[i] == value ? 1 : 0;
     keys_[attempt] = key_of(value, start + place);
-    ahead_[attempt] = Config::kTies != Ties::all && cluster::rank() == 0
+    bars_[attempt % kAtOnce] = {value, value_of_ordinal(ordinal_of(value) + 1),
+                                kSplitsTies ? start : 0};
+    ahead_[attempt] = kSplitsTies && cluster::rank() == 0 && equals != 0
                           ? shares.fixed(equals * shares.weigher.ratio(value))
                           : 0;
   }
 
-  /// The share of the row that ranks ahead of proposal first + lane % kAtOnce. It reads only the
+  /// The share of the row that ranks ahead of proposal first + lane % kAtOnce. It may read only the
   /// groups that reach the first of them. A deeper proposal then gets too little, but no less than
   /// the first, and it matters only if the first is cut.
   float share_ahead(u32 first, Row row, GroupMaxima& groups, Shares shares) {
-    u32 ordinals[kAtOnce];
-    u32 equals_end[kAtOnce];  // Equal values count in the octets before this token.
-#pragma unroll
-    for (u32 i = 0; i < kAtOnce; ++i) {
-      ordinals[i] = ordinal_of(keys_[first + i]);
-      equals_end[i] = Config::kTies != Ties::all ? index_of(keys_[first + i]) & ~7U : 0;
-    }
     float sums[kAtOnce] = {};
-    groups.list_hot(value_of_ordinal(ordinals[0]));
-    groups.for_each_hot_octet(row, [&](u32 start, const Row::Octet& octet) {
+    groups.for_each_hot_octet(row, bars_[0].with_equals, [&](u32 start, const auto& octet) {
       float ratios[Octet::kTokens];
 #pragma unroll
       for (u32 j = 0; j < Octet::kTokens; ++j) ratios[j] = shares.weigher.ratio(octet[j]);
 #pragma unroll
       for (u32 i = 0; i < kAtOnce; ++i) {
-        const float least = value_of_ordinal(ordinals[i] + (start < equals_end[i] ? 0 : 1));
+        const float least = bars_[i].least(start);
         float sum = 0;
 #pragma unroll
         for (u32 j = 0; j < Octet::kTokens; ++j)
@@ -188,27 +213,34 @@ class Proposals {
         sums[i] += sum;
       }
     });
+    u32 own = 0;
 #pragma unroll
     for (u32 i = 0; i < kAtOnce; ++i) {
       const u32 share = warp::sum(shares.fixed(sums[i]));
-      if (warp::lane() == 0) atomicAdd(&ahead_[first + i], share);
+      own = warp::lane() == i ? share : own;
     }
+    if (own != 0) atomicAdd(&ahead_[first + warp::lane()], own);
     cluster::sync();
     groups.clear();
-    const u32 from = warp::lane() / kAtOnce;
-    u32 ahead =
-        from < cluster::size() ? cluster::peer(ahead_[first + warp::lane() % kAtOnce], from) : 0;
-#pragma unroll
-    for (u32 distance = kAtOnce; distance < warp::kLanes; distance *= 2)
-      ahead += __shfl_xor_sync(warp::kAll, ahead, distance);
+    const u32 own_attempt = warp::lane() % kAtOnce;
+    if (cluster::size() > 1) {
+      if (threadIdx.x < cluster::size() * kAtOnce) {
+        atomicAdd(&joined_ahead_[first + own_attempt],
+                  cluster::peer(ahead_[first + own_attempt], threadIdx.x / kAtOnce));
+      }
+      __syncthreads();
+    }
+    const u32 ahead = (cluster::size() > 1 ? joined_ahead_ : ahead_)[first + own_attempt];
     return static_cast<float>(ahead) * (1 / kWholeShare);
   }
 
   Bits128 random_[kProposals + 1];
   Key keys_[kProposals];  ///< 0 for one that has not been made.
   u64 warp_masses_[kWarps];
-  u32 ahead_[kProposals];  ///< This block's part of the share ahead of each.
-  u32 tiles_[kAtOnce];
+  u32 ahead_[kProposals];         ///< This block's part of the share ahead of each.
+  u32 joined_ahead_[kProposals];  ///< The sums of those parts.
+  PickedTile tiles_[kAtOnce];
+  Bar bars_[kAtOnce];
 };
 
 }  // namespace srt::sampler

@@ -7,6 +7,7 @@
 
 #include "device/reader.cuh"
 #include "sampler/edits.cuh"
+#include "sampler/source.cuh"
 
 namespace srt::sampler {
 
@@ -62,8 +63,9 @@ class RepeatedBias {
       const bool own = window.holds(tokens.words[i]) & (!divided || block_owns(tokens.words[i]));
       pending_ |= own ? 1U << i : 0;
       const u32 token = own ? tokens.words[i] : window.start;
-      stored_[i] = kElementBytes == 4 ? ptx::load(reinterpret_cast<const u32*>(row) + token)
-                                      : ptx::load(reinterpret_cast<const u16*>(row) + token);
+      stored_[i] = Config::kSharded     ? SegmentedSource(row, 0).element(token)
+                   : kElementBytes == 4 ? ptx::load(reinterpret_cast<const u32*>(row) + token)
+                                        : ptx::load(reinterpret_cast<const u16*>(row) + token);
       places_[i] = found.entry_of(token);
     }
 #pragma unroll

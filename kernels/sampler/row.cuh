@@ -80,6 +80,14 @@ class BasicRow {
   /// The same row as the model gave it. It is not a draft's.
   BasicRow<TargetSource, kValues, false> raw() const { return {address(), 0}; }
 
+  /// Whether every token of a tile is another rank's.
+  static bool lacks(u32 tile) {
+    if constexpr (!Config::kSharded) return false;
+    const Span present = Segments::get().present();
+    return (tile + 1) * kTileTokens <= present.start ||
+           tile * kTileTokens >= present.start + present.length;
+  }
+
   /// Returns the end of the tiles that are then covered. For the whole cluster.
   u32 cover(u32 tile) const { return kPrepared ? Preparer::get().cover(tile) : kTiles; }
 
@@ -105,6 +113,15 @@ class BasicRow {
       if (Preparer::get().has_edits()) return edited(octet, first, loaded.allowed & 0xff);
     }
     return octet;
+  }
+
+  /// As `values`, but a probability that is not positive may stay as it is stored.
+  auto positive_values(const Loaded<Stored>& loaded, u32 first) const {
+    if constexpr (kWindowed) {
+      return values(loaded, first);
+    } else {
+      return masked(loaded);
+    }
   }
 
   /// The first step to `values`. The tokens that are not allowed become as if outside the

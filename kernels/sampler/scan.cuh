@@ -27,6 +27,8 @@ Scan scan_row(Row row, const Request& request, GroupMaxima& groups, ClassMaxima&
   Scan scan{0, {-infinity(), -infinity(), -infinity(), -infinity()}};
   u32 minimum = 0;
   row.for_each_slot([&](u32 slot, u32 tile) {
+    if (Config::kSharded && warp::uniform(row.lacks(tile)))  // Only maxima are asked of its row.
+      return groups.store(slot, {-infinity(), -infinity(), -infinity(), -infinity()});
     const Row::LoadedTile loaded = row.load_tile(tile);
     // This gains about 5%, except where two blocks of f32 tiles have enough bytes in flight anyway.
     if constexpr (kElementBytes == 2 || Policy::kResidentBlocks == 1) row.prefetch(next_tile(tile));

@@ -20,7 +20,8 @@ constexpr bool kWeighsDrafts = Config::kOp == Op::verify && weighs_drafts(Config
 
 constexpr SamplerShape kShape{Config::kVocab,   Config::kK,
                               kEdits,           is_uncut(Config::kLogprobs) || kWeighsDrafts,
-                              Config::kEntropy, Config::kOp == Op::verify};
+                              Config::kEntropy, Config::kOp == Op::verify,
+                              Config::kSharded};
 constexpr u32 kVocab = kShape.vocab;
 constexpr u32 kTiles = kShape.tiles();
 

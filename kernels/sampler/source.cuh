@@ -2,7 +2,7 @@
 #pragma once
 
 #include "device/reader.cuh"
-#include "sampler/shape.cuh"
+#include "sampler/segments.cuh"
 
 namespace srt::sampler {
 
@@ -31,9 +31,84 @@ struct PlainSource : Reader<Vocabulary<kStored, kValues, kWidth>, kStored> {
                             {}) {}
 };
 
+/// A sharded row, wherever Segments says that it lies. Another rank's tokens read as masked.
+class SegmentedSource {
+  struct Extent : Vocabulary<kDtype, Config::kInput> {
+    static constexpr bool kOftenMisaligned = false;  ///< That code may read beside a segment.
+  };
+  using Part = Reader<Extent>;
+  static constexpr u32 kOutside = Extent::kOutside;
+
+ public:
+  static constexpr Dtype kType = kDtype;
+  using Octet = Part::Octet;
+
+  SegmentedSource(const void* /*rows*/, u64 /*offset*/, bool /*of_draft*/ = false) {}
+
+  u32 element(u32 token) const {
+    const char* base = holding(token).base;
+    return base != nullptr ? Part(base, {}).element(token) : kOutside >> (32 - 8 * kElementBytes);
+  }
+
+  float at(u32 token) const { return unpack(element(token), 0); }
+
+  Octet octet(u32 first) const {
+    const Segment segment = holding(first);
+    Octet octet;
+#pragma unroll
+    for (u32& word : octet.words) word = kOutside;
+    if (segment.end - first >= Octet::kTokens)
+      return segment.base != nullptr ? Part(segment.base, {}).octet(first) : octet;
+#pragma unroll 1
+    for (u32 token = first; token < first + Octet::kTokens; ++token) {
+      const u32 next = element(token);
+#pragma unroll
+      for (u32 i = 0; i < Octet::kWords; ++i) {
+        const u32 above = i + 1 < Octet::kWords ? octet.words[(i + 1) % Octet::kWords] : next;
+        octet.words[i] = kElementBytes == 4 ? above : __funnelshift_r(octet.words[i], above, 16);
+      }
+    }
+    return octet;
+  }
+
+  template <class Pack>
+  Fragment<Pack> tile(u32 tile) const {
+    const Segment segment = holding(tile * kTileTokens);
+    if (segment.base != nullptr && segment.end >= lesser((tile + 1) * kTileTokens, kVocab))
+      return Part(segment.base, {}).tile<Pack>(tile);
+    Fragment<Pack> fragment;
+#pragma unroll
+    for (u32 i = 0; i < fragment.kPacks; ++i)
+      fragment.packs[i] = octet(fragment.first_token(tile, i));
+    return fragment;
+  }
+
+  void prefetch(u32 token) const {
+    if (const char* base = holding(token).base; base != nullptr) Part(base, {}).prefetch(token);
+  }
+
+  /// It has none of its own.
+  const void* address(u32 /*token*/) const { return nullptr; }
+
+ private:
+  static Segment holding(u32 token) {
+    return token < kVocab ? Segments::get().holding(token) : Segment{nullptr, kVocab, ~0U};
+  }
+};
+
+template <bool kSharded = Config::kSharded>
+struct Target {
+  using Source = PlainSource<kDtype, Config::kInput, kVocab>;
+};
+
+template <>
+struct Target<true> {
+  using Source = SegmentedSource;
+};
+
 constexpr u32 kDraftVocab = Config::kDraftVocab != 0 ? Config::kDraftVocab : kVocab;
 
-using TargetSource = PlainSource<kDtype, Config::kInput, kVocab>;
+using TargetSource = Target<>::Source;
 using DraftSource = PlainSource<Config::kDraftDtype, Config::kDraft, kDraftVocab>;
 
 /// Either of the two, so that one copy of the sampler serves both. Where their dtypes differ it

@@ -47,6 +47,16 @@ class BlockSums {
     return {{counts.before, masses.before}, {counts.total, masses.total}};
   }
 
+  /// The same for masses alone, of which only the first kHolders threads have any.
+  template <u32 kHolders>
+  block::Sums<u64> scan_masses(u64 own) {
+    const u32 index = warp::index();
+    const u64 mass = index * warp::kLanes < kHolders ? warp::inclusive_sum(own) : 0;
+    if (warp::lane() == warp::kLanes - 1) warp_masses_[index] = mass;
+    __syncthreads();
+    return block::across_warps(mass - own, warp_masses_);
+  }
+
   /// The sum of mass_of(i) for i below kItems.
   template <u32 kItems, class MassOf>
   u64 sum(MassOf mass_of) {
@@ -72,9 +82,9 @@ class BlockSums {
       masses[i] = first + i < kItems ? mass_of(first + i) : 0;
       own += masses[i];
     }
-    const block::Sums<Tally> sums = scan({0, own});
-    const u64 point = point_of(sums.total.mass);
-    u64 before = sums.before.mass;
+    const block::Sums<u64> sums = scan_masses<divide_up(kItems, kEach)>(own);
+    const u64 point = point_of(sums.total);
+    u64 before = sums.before;
 #pragma unroll
     for (u32 i = 0; i < kEach; ++i) {
       if (before < point && point <= before + masses[i]) picked_ = {first + i, point - before};

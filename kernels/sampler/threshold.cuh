@@ -187,6 +187,7 @@ class ThresholdSearch {
   /// above `low`.
   float by_fine_classes(const Scan& scan, Weigher weigher, float low, Limit limit, u32 leading) {
     constexpr u32 kCoarseShift = 23;  // A cluster's classes then weigh less than 2^32.
+    static_assert(kMaxBlocksPerRow * kThreads * kTileOctets <= 1U << (32 + kCoarseShift - 40));
     const float width = depth_of(low, scan.max) * (1.0F / kBins);
     const float scale = __fdividef(1, width);
 #pragma unroll
@@ -202,16 +203,22 @@ class ThresholdSearch {
     cluster::sync();
     Tally own{0, 0};
     if (threadIdx.x < kBins) {
-      Bin bins[kMaxBlocksPerRow];
-      // Each block starts with another, or all would queue at one. With few, some are read twice.
-#pragma unroll
-      for (u32 i = 0; i < kMaxBlocksPerRow; ++i)
-        bins[i] = cluster::peer(bins_[threadIdx.x], (i ^ cluster::rank()) & (cluster::size() - 1));
+      constexpr u32 kAtOnce = 8;
       Bin sum{0, 0};
+#pragma unroll 1
+      for (u32 first = 0; first < cluster::size(); first += kAtOnce) {
+        Bin bins[kAtOnce];
+        // Each block starts with another, or all would queue at one. With few, some are read twice.
 #pragma unroll
-      for (u32 i = 0; i < kMaxBlocksPerRow; ++i) {
-        if (i < cluster::size())
-          sum = {sum.count + bins[i].count, sum.coarse_mass + bins[i].coarse_mass};
+        for (u32 i = 0; i < kAtOnce; ++i) {
+          bins[i] = cluster::peer(bins_[threadIdx.x],
+                                  ((first + i) ^ cluster::rank()) & (cluster::size() - 1));
+        }
+#pragma unroll
+        for (u32 i = 0; i < kAtOnce; ++i) {
+          if (i < cluster::size())
+            sum = {sum.count + bins[i].count, sum.coarse_mass + bins[i].coarse_mass};
+        }
       }
       own = {sum.count, u64{sum.coarse_mass} << kCoarseShift};
     }

@@ -1,8 +1,8 @@
 // Guessing a threshold from a sample of a long row. Only speed rests on the guess.
 #pragma once
 
+#include "topk/scale.cuh"
 #include "topk/search.cuh"
-#include "topk/window.cuh"
 
 namespace srt::topk {
 
@@ -43,34 +43,33 @@ class Subsample {
     }
   }
 
-  /// A threshold that k scores probably reach, and probably no more than the list holds.
-  Key threshold(ThresholdSearch& search) const {
+  /// A threshold that k scores probably reach, and probably no more than a list holds. For the
+  /// whole block. The histogram is clear.
+  Key threshold(Histogram& histogram, Scale scale, u32 k) const {
     // The square root of a Poisson count has deviation 1/2, or 1 if the quads count as one score
     // each. The margin is three of the latter, or half the way to a full list.
-    const float needed = ptx::sqrt_approximate(fraction_ * kSelected);
+    const float needed = ptx::sqrt_approximate(fraction_ * k);
     const float root =
         fminf(needed + 3, (needed + ptx::sqrt_approximate(fraction_ * kCandidates)) / 2);
     const u32 count = lesser(__float2uint_ru(root * root), kThreads * Quad::kTokens);
+    const Quota quota{count, count / 8 + 4};
 
-    u32 highest = 0;
 #pragma unroll
-    for (const Key key : keys_) highest = greater(highest, ordinal_of(key));
+    for (const Key key : keys_) scale.count(histogram, value_of(key));
+    const Bin bin = histogram.find(Team::of_block(), count);
+    if (warp::uniform(bin.count != 0 && bin.before + bin.count <= count + quota.slack))
+      return key_of_ordinal(ordinal_with_nan_last(scale.bracket(bin.index).low), kLastIndex);
+
     const auto for_each_score = [&](auto visit) {
 #pragma unroll
       for (const Key key : keys_) visit(ordinal_of(key), index_of(key));
     };
-    return search.find<Scope::block>(for_each_score, search.likely_range(0, highest), kLastIndex,
-                                     {count, count / 8});
+    return find_threshold(histogram, Team::of_block(), for_each_score, Interval::all(), quota);
   }
 
  private:
   /// The pitch of the strata is in quads, with this as its fixed-point 1.
   static constexpr u32 kUnit = 1024;
-
-  static u32 hash(u32 x) {
-    x *= 0x9e3779b1U;
-    return (x ^ x >> 15) * 0x85ebca6bU;
-  }
 
   Key keys_[Quad::kTokens];
   float fraction_;  ///< Of the row's scores, in the sample.

@@ -1,151 +1,111 @@
-// From the list and its exact threshold to a row of output.
+// Writing a row's output.
 #pragma once
 
-#include "topk/list.cuh"
+#include "topk/window.cuh"
 
 namespace srt::topk {
-
-/// Fills `chosen` with the slots that reach `threshold`, a key of an ordinal and a slot's
-/// precedence. It has a barrier before it writes to `chosen`, and one after.
-inline void choose(const Slots& slots, u32 size, Key threshold, u32 (&warp_totals)[kWarps],
-                   u16* chosen) {
-  const u32 each = (divide_up(size, 4 * kThreads) | 1) * 4;  // An odd stride has no bank conflicts.
-  constexpr u32 kMostEach = (divide_up(kCandidates, 4 * kThreads) | 1) * 4;
-  static_assert(kMostEach < 32);
-  const u32 first = threadIdx.x * each;
-  const u32 count = clamped<i32>(size - first, 0, each);
-  const auto at_least = [&](u32 i, u32 least) {
-    const uint4 four = i < count ? slots.four_from(first + i) : uint4{};
-    return (four.x >= least ? 1U << i : 0) | (four.y >= least ? 2U << i : 0) |
-           (four.z >= least ? 4U << i : 0) | (four.w >= least ? 8U << i : 0);
-  };
-  u32 mask = 0;
-  if constexpr (kLastTies) {
-    const u32 passing_ties = ~0U << clamped<i32>(size - 1 - index_of(threshold) - first, 0, each);
-#pragma unroll
-    for (u32 i = 0; i < kMostEach; i += 4) {
-      mask |= at_least(i, ordinal_of(threshold) + 1) |
-              (at_least(i, ordinal_of(threshold)) & passing_ties);
-    }
-  } else {
-    // Ties pass in the thread's first `ties` slots, which may end inside a group of four.
-    const u32 ties = clamped<i32>(index_of(threshold) + 1 - first, 0, each);
-    mask = at_least(ties / 4 * 4, ordinal_of(threshold)) & ((1U << ties) - 1);
-#pragma unroll
-    for (u32 i = 0; i < kMostEach; i += 4) {
-      if (i < each) mask |= at_least(i, ordinal_of(threshold) + (i + 4 <= ties ? 0 : 1));
-    }
-  }
-  mask &= (1U << count) - 1;
-  for_each_bit(mask, block::scan(__popc(mask), warp_totals).before,
-               [&](u32 bit, u32 place) { chosen[place] = static_cast<u16>(first + bit); });
-  __syncthreads();
-}
-
-/// Leaves the `count` keys that key_at(place) gives in `sorted`, largest first, by a bitonic sort.
-template <class KeyAt>
-void sort_keys(Key (&sorted)[kCandidates], u32 count, KeyAt key_at) {
-  constexpr u32 kSize = [] {
-    u32 size = 1;
-    while (size < kSelected) size *= 2;
-    return size;
-  }();
-  constexpr u32 kEach = divide_up(kSize, kThreads);
-  Key keys[kEach];
-#pragma unroll
-  for (u32 i = 0; i < kEach; ++i) {
-    const u32 place = i * kThreads + threadIdx.x;
-    keys[i] = place < count ? key_at(place) : 0;
-  }
-  __syncthreads();
-#pragma unroll
-  for (u32 i = 0; i < kEach; ++i) sorted[i * kThreads + threadIdx.x] = keys[i];
-  __syncthreads();
-#pragma unroll 1
-  for (u32 run = 2; run <= kSize; run *= 2) {
-#pragma unroll 1
-    for (u32 gap = run / 2; gap != 0; gap /= 2) {
-#pragma unroll 2
-      for (u32 pair = threadIdx.x; pair < kSize / 2; pair += kThreads) {
-        const u32 left = 2 * pair - (pair & (gap - 1));
-        const Key a = sorted[left];
-        const Key b = sorted[left + gap];
-        if ((a < b) == ((left & run) == 0)) {
-          sorted[left] = b;
-          sorted[left + gap] = a;
-        }
-      }
-      __syncthreads();
-    }
-  }
-}
-
-struct Selected {
-  u32 ordinal;
-  u32 index;
-};
-
 namespace detail {
 
-/// The score's own bits. An ordinal has lost the sign of a zero, and the payload of a NaN.
-inline u32 element_of(const Window& window, Selected selected) {
-  const float value = value_of_ordinal(selected.ordinal);
-  if (!(fabsf(value) > 0)) return window.element(window.token_of(selected.index));
-  if constexpr (kDtype == Dtype::f16) return ptx::f32_to_f16(value);
-  return bits_of(value) >> (32 - 8 * kElementBytes);
+/// Calls store(i, load(i)) for each i below `count`, with several loads in flight.
+template <class Load, class Store>
+void for_each_output(u32 count, Load load, Store store) {
+  constexpr u32 kAtOnce = 4;
+  const u32 step = blockDim.x;
+  u32 i = threadIdx.x;
+#pragma unroll 1
+  for (; i + (kAtOnce - 1) * step < count; i += kAtOnce * step) {
+    decltype(load(0)) loaded[kAtOnce];
+#pragma unroll
+    for (u32 j = 0; j < kAtOnce; ++j) loaded[j] = load(i + j * step);
+#pragma unroll
+    for (u32 j = 0; j < kAtOnce; ++j) store(i + j * step, loaded[j]);
+  }
+#pragma unroll 1
+  for (; i < count; i += step) store(i, load(i));
 }
 
-inline void write_element(void* elements, u64 at, u32 bits) {
-  if constexpr (kDtype == Dtype::f32) {
-    static_cast<u32*>(elements)[at] = bits;
-  } else {
-    static_cast<u16*>(elements)[at] = static_cast<u16>(bits);
+/// The columns of a row of an output, from one of them on.
+class Columns {
+ public:
+  Columns(void* rows, u64 first, u32 bytes)
+      : start_(ptx::opaque(static_cast<char*>(rows) + first * bytes)), bytes_(bytes) {}
+
+  static Columns of_indices(const TopKParams& params, u32 row, u32 column) {
+    return {params.indices, row * params.index_stride + column, params.wide_indices ? 8U : 4U};
   }
-}
+
+  static Columns of_values(const TopKParams& params, u32 row, u32 column) {
+    return {params.values, row * params.value_stride + column, kElementBytes};
+  }
+
+  void set(u32 i, i64 x) const {
+    char* at = start_ + u64{i} * bytes_;
+    if (bytes_ == 8) ptx::store(reinterpret_cast<i64*>(at), x);
+    if (bytes_ == 4) ptx::store(reinterpret_cast<u32*>(at), static_cast<u32>(x));
+    if (bytes_ == 2) ptx::store(reinterpret_cast<u16*>(at), static_cast<u16>(x));
+  }
+
+ private:
+  char* start_;
+  u32 bytes_;
+};
 
 }  // namespace detail
 
-/// Writes the `count` scores that selected_at(place) gives, then padding, and the row's status.
+/// Writes selected_at(i) to column part.start + i, and tells whether an index of this thread's
+/// could not be mapped.
 template <class SelectedAt>
-void write_row(const TopKParams& params, u32 row, const Window& window, u32 count,
-               SelectedAt selected_at) {
-  constexpr u32 kEach = divide_up(kSelected, kThreads);
-  Selected selections[kEach];
-  const auto for_each_place = [&](auto visit) {
-#pragma unroll
-    for (u32 i = 0; i < kEach; ++i) {
-      const u32 place = i * kThreads + threadIdx.x;
-      if (kSelected % kThreads == 0 || place < kSelected) visit(selections[i], place, i * kThreads);
-    }
-  };
-  const u64 first_index = row * params.index_stride + threadIdx.x;
-  const u64 first_value = row * params.value_stride + threadIdx.x;
-  for_each_place([&](Selected& selected, u32 place, u32) {
-    selected = place < count ? selected_at(place) : Selected{ordinal_of(-infinity()), ~0U};
-  });
-  if (params.values != nullptr) {
-    for_each_place([&](Selected selected, u32, u32 step) {
-      detail::write_element(params.values, first_value + step,
-                            detail::element_of(window, selected));
-    });
-  }
+bool write_part(const TopKParams& params, u32 row, Span part, SelectedAt selected_at) {
   bool unmapped = false;
+  const auto indices = detail::Columns::of_indices(params, row, part.start);
   if (params.maps_indices()) {
     const IndexMap map = params.index_map(row);
-    for_each_place([&](Selected selected, u32 place, u32 step) {
-      const i64 index = place < count ? map(selected.index) : kNoIndex;
-      unmapped |= place < count && index == kNoIndex;
-      write_id(params.indices, params.wide_indices, first_index + step, index);
-    });
-    unmapped = __syncthreads_or(unmapped) != 0;
+    detail::for_each_output(
+        part.length, [&](u32 i) { return map(selected_at(i).index); },
+        [&](u32 i, i64 index) {
+          unmapped |= index == kNoIndex;
+          indices.set(i, index);
+        });
   } else {
-    for_each_place([&](Selected selected, u32, u32 step) {
-      write_id(params.indices, params.wide_indices, first_index + step,
-               static_cast<i32>(selected.index));
-    });
+    detail::for_each_output(
+        part.length, [&](u32 i) { return selected_at(i).index; },
+        [&](u32 i, u32 index) { indices.set(i, index); });
   }
-  if (threadIdx.x == 0)
-    report_status(params.status, params.marks, row, unmapped ? kStatusBadParameter : 0);
+  if (params.values != nullptr) {
+    const auto values = detail::Columns::of_values(params, row, part.start);
+    detail::for_each_output(
+        part.length, [&](u32 i) { return selected_at(i).bits; },
+        [&](u32 i, u32 bits) { values.set(i, bits); });
+  }
+  return unmapped;
+}
+
+/// Fills the columns that a window of `length` scores leaves empty.
+inline void write_padding(const TopKParams& params, u32 row, u32 length) {
+  const auto indices = detail::Columns::of_indices(params, row, 0);
+  const auto values = detail::Columns::of_values(params, row, 0);
+#pragma unroll 1
+  for (u32 i = length + threadIdx.x; i < params.k; i += blockDim.x) {
+    indices.set(i, kNoIndex);
+    if (params.values != nullptr) values.set(i, minus_infinity_word(kDtype));
+  }
+}
+
+/// For the whole team, with what `write_part` told each thread.
+inline void write_status(const TopKParams& params, u32 row, u32& shared_flag, Team team,
+                         bool unmapped) {
+  if (params.maps_indices()) {
+    unmapped = __syncthreads_or(unmapped) != 0;
+    if (params.status != nullptr && !team.is_alone()) {
+      if (threadIdx.x == 0) shared_flag = unmapped ? 1 : 0;
+      team.sync();
+      unmapped = warp::index() == 0 && cluster::total(shared_flag) != 0;
+    }
+  }
+  if (threadIdx.x == 0 && (team.rank == 0 || unmapped)) {
+    report_status(team.rank == 0 ? params.status : nullptr, params.marks, row,
+                  unmapped ? kStatusBadParameter : 0);
+  }
 }
 
 }  // namespace srt::topk

@@ -2,7 +2,6 @@
 #pragma once
 
 #include "core/topk_params.hpp"
-#include "device/cluster.cuh"
 #include "device/reader.cuh"
 #include "topk/shape.cuh"
 
@@ -22,12 +21,14 @@ struct Within {
   }
 };
 
-/// Of equal scores, the smaller precedence ranks first. Keys hold it in the place of the index.
-/// This also turns a precedence back into its index.
-inline u32 precedence(u32 index) { return kLastTies ? kLastIndex - index : index; }
-
 using Quad = Packed<4>;
 using TileFragment = Fragment<Vector>;
+
+/// A score's own bits, in the low end of a word, and its index in the window.
+struct Selected {
+  u32 bits;
+  u32 index;
+};
 
 /// Tokens are counted from the aligned address at or before the window, so that any window is read
 /// in vectors. Indices are counted from the window itself.
@@ -41,6 +42,8 @@ class Window : public Reader<Within> {
   u32 index_of(u32 token) const { return token - extent().span.start; }
   bool contains(u32 token) const { return extent().contains(token); }
 
+  Selected selected(u32 index) const { return {inside(token_of(index)), index}; }
+
   /// `first` is a multiple of four, and all four tokens are in the window.
   Quad quad(u32 first) const {
     struct alignas(sizeof(Quad)) Aligned : Quad {};
@@ -50,31 +53,38 @@ class Window : public Reader<Within> {
 
   TileFragment tile(u32 tile) const { return Reader::tile<Vector>(tile); }
 
+  u32 tiles() const { return divide_up(token_of(length()), kTileTokens); }
+
   /// This block's tiles. They follow those of the blocks before it.
-  Span own_tiles() const {
-    const u32 tiles = divide_up(token_of(length()), kTileTokens);
-    const u32 start = tiles * cluster::rank() >> cluster::shift();
-    return {start, (tiles * (cluster::rank() + 1) >> cluster::shift()) - start};
+  Span own_tiles(Team team) const {
+    const u32 shift = __ffs(team.blocks) - 1;
+    const u32 start = tiles() * team.rank >> shift;
+    return {start, (tiles() * (team.rank + 1) >> shift) - start};
   }
 
-  /// Calls visit(ordinal, index) for each of this block's scores.
+  /// Calls visit(ordinal, precedence) for each score of these tiles. For the whole block.
   template <class Visit>
-  void for_each_score(Visit visit) const {
-    const Span tiles = own_tiles();
+  void for_each_score(Span tiles, Visit visit) const {
+    const u32 end = (tiles.start + tiles.length) * kTileTokens;
+    const u32 step = blockDim.x * Octet::kTokens;
+    u32 first = tiles.start * kTileTokens + threadIdx.x * Octet::kTokens;
+    Octet next = octet(first);
 #pragma unroll 1
-    for (u32 i = warp::index(); i < tiles.length; i += kWarps) {
-      const TileFragment fragment = tile(tiles.start + i);
+    for (; first < end; first += step) {
+      const Octet scores = next;
+      next = octet(first + step);
+      prefetch(first + 4 * step);
 #pragma unroll
-      for (u32 j = 0; j < fragment.kTokens; ++j) {
-        const u32 token = fragment.token(tiles.start + i, j);
-        if (contains(token)) visit(ordinal_with_nan_last(fragment[j]), index_of(token));
+      for (u32 i = 0; i < Octet::kTokens; ++i) {
+        if (contains(first + i))
+          visit(ordinal_with_nan_last(scores[i]), precedence(index_of(first + i)));
       }
     }
   }
 
  private:
   Window(const char* first, u32 misalignment, u32 length)
-      : Reader(first - misalignment, {{misalignment / kElementBytes, length}}) {}
+      : Reader(ptx::opaque(first - misalignment), {{misalignment / kElementBytes, length}}) {}
 };
 
 }  // namespace srt::topk

@@ -3,6 +3,7 @@
 import numbers
 import os
 import random
+from collections.abc import Callable
 from typing import Any, Protocol, TypeVar
 
 from . import _core
@@ -72,6 +73,10 @@ class Kind:
 
     def records_gradient(self, array: Any) -> bool:
         return False
+
+    def differentiable(self, logits: Any) -> tuple[Any, Callable[[Any], Any]]:
+        """The array that gets a gradient, and a function that makes the logits from that."""
+        return logits, lambda array: array
 
     def is_always_greedy(self, temperature: Real) -> bool:
         return isinstance(temperature, (int, float)) and temperature == 0

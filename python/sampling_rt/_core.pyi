@@ -1,4 +1,4 @@
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 class Error(RuntimeError): ...
@@ -6,6 +6,22 @@ class Error(RuntimeError): ...
 class BoundSample:
     def __init__(self, bound: dict[str, Any], /) -> None: ...
     def run(self, stream: int, keywords: dict[str, Any], /) -> None: ...
+
+class ShardedCall:
+    by_rows: bool
+    share: int
+    message_bytes: int
+    def __init__(
+        self,
+        operation: str,
+        stream: int,
+        keywords: dict[str, Any],
+        widths: Sequence[int],
+        rank: int,
+        /,
+    ) -> None: ...
+    def begin(self, message: int, received: int, gradient: int, /) -> None: ...
+    def finish(self, messages: int, /) -> None: ...
 
 VERSION: str
 DEVICE_CPU: int

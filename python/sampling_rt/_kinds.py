@@ -10,6 +10,10 @@ from ._torch import Torch
 _kinds: dict[type, Kind] = {}
 
 
+def register_kind(array_type: type, kind: Kind) -> None:
+    _kinds[array_type] = kind
+
+
 def find_kind(value: object) -> Kind | None:
     kind = _kinds.get(type(value))
     if kind is not None:

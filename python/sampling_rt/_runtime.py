@@ -45,6 +45,8 @@ def configure(
     log_file: PathLike | None = None,
     log_level: str | None = None,
     nvrtc: PathLike | None = None,
+    cpu_threads: int | None = None,
+    cpu_isa: str | None = None,
 ) -> None:
     """Overrides the SAMPLING_RT_* variables of the same names. Raises Error after any other call.
 
@@ -60,6 +62,8 @@ def configure(
         "log_file": log_file,
         "log_level": log_level,
         "nvrtc": nvrtc or find_nvrtc(),
+        "cpu_threads": cpu_threads,
+        "cpu_isa": cpu_isa,
     }
     _core.configure({name: _setting(value) for name, value in options.items()})
 

@@ -62,7 +62,8 @@ def finish_score(kind: Kind, logits: Array, keywords: dict[str, Any]) -> ScoreRe
         return run_score(kind, logits, keywords)
     from ._torch_score import score_with_gradient
 
-    return score_with_gradient(keywords)
+    keywords["logits"], as_logits = kind.differentiable(logits)
+    return score_with_gradient(keywords, as_logits)
 
 
 def _shapes_distribution(keywords: dict[str, Any]) -> bool:

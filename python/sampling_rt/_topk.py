@@ -42,6 +42,7 @@ def topk(
     status: Array | None = None,
     index_dtype: object = None,
     vocab: int | None = None,
+    max_k: int | None = None,
     blocks_per_row: int = 0,
     ordinary_launch: bool = False,
 ) -> ArrayT:
@@ -52,7 +53,7 @@ def topk(
     Args:
         scores: In float32, float16 or bfloat16. Every axis before the last counts rows, which
             may be strided.
-        k: From 1 to 8192. Each k has a module of its own.
+        k: From 1 to 8192. Each k has a module of its own, unless `max_k` is given.
         lengths: The length of each request's window, or as requests x n that of each row's. By
             default it runs to the row's end.
         sort: By index ("ascending", the default when deterministic) or by rank ("value").
@@ -71,6 +72,7 @@ def topk(
         status: An int32 array that receives ROW_BAD_PARAMETER where an index cannot be mapped.
         index_dtype: int32 (the default), or int64.
         vocab: Pins the longest row, so that growing scores never cause a compile.
+        max_k: Pins the spec's k, so that one module serves every k up to it.
         blocks_per_row: Forces a launch shape. 0 lets the library choose.
         ordinary_launch: Keeps the launch from overlapping the end of the kernel before it.
 
@@ -102,6 +104,7 @@ def topk(
         "ties": ties,
         "deterministic": deterministic,
         "vocab": vocab,
+        "max_k": max_k,
         "blocks_per_row": blocks_per_row,
         "ordinary_launch": ordinary_launch,
     }

@@ -7,14 +7,14 @@ from . import _core
 from ._arrays import Integer, Kind, cannot_upload
 
 
-def _loaded(module: str, name: str) -> Any:
+def loaded(module: str, name: str) -> Any:
     """A class for `isinstance`. Until its module is imported, nothing is an instance of it."""
     return getattr(sys.modules.get(module), name, ())
 
 
 def _unwrapped(array: Any, name: str) -> Any:
     """The plain tensor inside a wrapper, where that has the very same values."""
-    if isinstance(array, _loaded("torch.distributed.tensor", "DTensor")):
+    if isinstance(array, loaded("torch.distributed.tensor", "DTensor")):
         for axis, placement in enumerate(array.placements):
             if not placement.is_replicate() and array.device_mesh.size(axis) > 1:
                 raise ValueError(
@@ -24,7 +24,7 @@ def _unwrapped(array: Any, name: str) -> Any:
         array = array.to_local()
     collectives = "torch.distributed._functional_collectives"
     return (
-        array.wait() if isinstance(array, _loaded(collectives, "AsyncCollectiveTensor")) else array
+        array.wait() if isinstance(array, loaded(collectives, "AsyncCollectiveTensor")) else array
     )
 
 

@@ -1,5 +1,6 @@
 """`score` under torch's autograd. The backward pass is one more launch of it."""
 
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -14,10 +15,16 @@ _FORWARD_ONLY = ("status", "valid", "kept_bitmask", "kept", "entropy", "logprobs
 class _Score(torch.autograd.Function):  # type: ignore[misc]
     @staticmethod
     def forward(
-        context: Any, plain: dict[str, Any], names: tuple[str, ...], *arrays: torch.Tensor
+        context: Any,
+        as_logits: Callable[[Any], Any],
+        plain: dict[str, Any],
+        names: tuple[str, ...],
+        *arrays: torch.Tensor,
     ) -> tuple[Any, ...]:
         keywords = {**plain, **dict(zip(names, arrays, strict=True))}
-        result = run_score(kind_of(arrays[0], "logits"), arrays[0], keywords)
+        logits = as_logits(arrays[0])
+        result = run_score(kind_of(logits, "logits"), logits, keywords)
+        context.as_logits = as_logits
         context.plain = {name: plain[name] for name in plain if name not in _FORWARD_ONLY}
         context.names = [name for name in names if name not in _FORWARD_ONLY]
         context.inputs = len(arrays)
@@ -39,11 +46,12 @@ class _Score(torch.autograd.Function):  # type: ignore[misc]
         gradient = keywords["gradient"] = logits.new_empty(logits.shape)
         if keywords.get("vocab") is not None:
             gradient[..., keywords["vocab"] :] = 0
+        logits = context.as_logits(logits)
         kind_of(logits, "logits").run("score", logits, keywords)
-        return (None, None, gradient, *[None] * (context.inputs - 1))
+        return (None, None, None, gradient, *[None] * (context.inputs - 1))
 
 
-def score_with_gradient(keywords: dict[str, Any]) -> ScoreResult:
+def score_with_gradient(keywords: dict[str, Any], as_logits: Callable[[Any], Any]) -> ScoreResult:
     for name in ("out", "row_indices"):
         if keywords.pop(name, None) is not None:
             raise ValueError(f"{name} is set, but must be None when the logits require a gradient")
@@ -54,4 +62,4 @@ def score_with_gradient(keywords: dict[str, Any]) -> ScoreResult:
                 raise ValueError(f"{name} requires a gradient, but score has one only for logits")
             arrays[name] = value
     plain = {name: value for name, value in keywords.items() if name not in arrays}
-    return ScoreResult(*_Score.apply(plain, tuple(arrays), *arrays.values()))
+    return ScoreResult(*_Score.apply(as_logits, plain, tuple(arrays), *arrays.values()))

@@ -10,6 +10,7 @@
 #include "operations.hpp"
 #include "pin.hpp"
 #include "runtime.hpp"
+#include "shards.hpp"
 #include "spec/engines.hpp"
 
 namespace srt::python {
@@ -171,6 +172,7 @@ void define(nb::module_& module) {
     return sampling_rt_row_seed(bits_from("seed", seed), bits_from("row", row));
   });
   define_operations(module);
+  define_sharded_call(module);
   module.def("audit", audit);
   module.def("audit_verified", audit_verified);
 }

@@ -33,9 +33,9 @@ Keywords Request::keywords(Op op) {
       .add(takes::kFlag, {"ordinary_launch", "exact_top_k"});
 }
 
-Request::Request(Arguments& given, Op op) {
+Request::Request(Arguments& given, Op op, Columns columns) {
   read_spec_keywords(given, op, spec);
-  read_rows(given, op);
+  read_rows(given, op, columns);
   read_batch(given, op);
   if (given.has("slots")) read_slots(given);
   args.blocks_per_row = given.integer("blocks_per_row").value_or(0);
@@ -56,7 +56,7 @@ Request::Request(Arguments& given, Op op) {
                                                        : std::max<std::int64_t>(args.top_k, 0));
 }
 
-void Request::read_rows(Arguments& given, Op op) {
+void Request::read_rows(Arguments& given, Op op, Columns columns) {
   const char* name = op == Op::verify ? "target_logits" : "logits";
   packed_ = op == Op::verify && given.has("row_offsets");
   constexpr Layout kPacked{2, 2, "rows x columns, with row_offsets"};
@@ -65,6 +65,7 @@ void Request::read_rows(Arguments& given, Op op) {
                                         packed_            ? kPacked
                                         : op == Op::verify ? kSteps
                                                            : kOneOrMany);
+  logits.width = columns.value_or(logits.width);
   spec.dtype = logits.dtype;
   spec.vocab = given.integer("vocab").value_or(logits.width);
   if (spec.vocab > logits.width)
@@ -220,7 +221,8 @@ Keywords SampleRequest::keywords() {
   return Request::keywords(Op::sample).add(takes::kInteger, {"draws"});
 }
 
-SampleRequest::SampleRequest(Arguments& given, bool writable) : Request(given, Op::sample) {
+SampleRequest::SampleRequest(Arguments& given, bool writable, Columns columns)
+    : Request(given, Op::sample, columns) {
   args.draws = given.integer("draws").value_or(1);
   const Extents shape = given.has("draws") ? extended(rows, args.draws) : rows;
   use_tokens(given.spaced(writable ? "out" : "tokens", kIntegerDtypes, rows, args.draws, writable));
@@ -233,7 +235,7 @@ Keywords ScoreRequest::keywords() {
       .add(takes::kOutput, {"gradient"});
 }
 
-ScoreRequest::ScoreRequest(Arguments& given) : Request(given, Op::score) {
+ScoreRequest::ScoreRequest(Arguments& given, Columns columns) : Request(given, Op::score, columns) {
   const View tokens = given.array("tokens", kIntegerDtypes);
   const bool several = tokens.shape.size() > rows.size();
   const std::int64_t width = several ? tokens.shape.back() : 1;
@@ -244,7 +246,7 @@ ScoreRequest::ScoreRequest(Arguments& given) : Request(given, Op::score) {
   args.token_dtype = tokens.dtype;
   const Extents chosen = several ? extended(rows, width) : rows;
   read_report(given, rows, chosen, true);
-  if (given.has("gradient")) read_gradient(given, chosen);
+  if (given.has("logprob_gradient")) read_gradient(given, chosen);
 }
 
 void ScoreRequest::read_gradient(Arguments& given, const Extents& chosen) {

@@ -7,10 +7,14 @@
 
 namespace srt::python {
 
+using Columns = std::optional<std::int64_t>;
+
 /// What defines each row's distribution, and its random numbers.
 struct Request {
   static Keywords keywords(Op op);
-  Request(Arguments& given, Op op);
+
+  /// With `columns`, the logits are a shard of rows that have so many.
+  Request(Arguments& given, Op op, Columns columns = {});
 
   Rows logits;
   Extents rows;  ///< The shape of an output with an element for each row, or each request.
@@ -29,7 +33,7 @@ struct Request {
   bool packed_positions_ = false;  ///< It then has a position for each of them.
 
  private:
-  void read_rows(Arguments& given, Op op);
+  void read_rows(Arguments& given, Op op, Columns columns);
   void read_batch(Arguments& given, Op op);
   void read_slots(Arguments& given);
   void read_position(Arguments& given);
@@ -41,12 +45,12 @@ struct Request {
 /// Unless they are `writable`, the tokens and logprobs are another call's, to be audited.
 struct SampleRequest : Request {
   static Keywords keywords();
-  SampleRequest(Arguments& given, bool writable);
+  SampleRequest(Arguments& given, bool writable, Columns columns = {});
 };
 
 struct ScoreRequest : Request {
   static Keywords keywords();
-  explicit ScoreRequest(Arguments& given);
+  explicit ScoreRequest(Arguments& given, Columns columns = {});
 
   sampling_rt::ScoreArgs scored;
 

@@ -34,6 +34,8 @@ sampling_rt::Runtime* create(nb::handle keywords) {
   options.log_file = given.text("log_file");
   options.log_level = given.text("log_level");
   options.nvrtc = given.text("nvrtc");
+  options.cpu_threads = given.text("cpu_threads");
+  options.cpu_isa = given.text("cpu_isa");
   given.refuse_unread();
   return new sampling_rt::Runtime(options);
 }

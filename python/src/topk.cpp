@@ -33,7 +33,8 @@ Keywords topk_keywords() {
   return Keywords(Op::topk, "scores")
       .add(takes::kArray, {"lengths", "starts", "ends", "offsets", "page_table", "page_table_rows"})
       .add(takes::kOutput, {"out", "values", "status"})
-      .add(takes::kInteger, {"k", "page_size", "rows_per_request", "vocab", "blocks_per_row"})
+      .add(takes::kInteger,
+           {"k", "max_k", "page_size", "rows_per_request", "vocab", "blocks_per_row"})
       .add(takes::kFlag, {"ordinary_launch"});
 }
 
@@ -42,8 +43,11 @@ void topk(std::uintptr_t stream, const nb::dict& keywords) {
   const Rows scores = given.flat_rows("scores", kScoreDtypes);
   if (scores.width < 1 || scores.width > SAMPLING_RT_MAX_VOCAB)
     reject("scores", fmt::format("{} columns wide", scores.width), "from 1 to 4194304");
-  sampling_rt::Spec spec(scores.dtype, given.integer("vocab").value_or(scores.width),
-                         given.integer("k").value_or(0));
+  const std::int64_t k = given.integer("k").value_or(0);
+  const std::int64_t max_k = given.integer("max_k").value_or(k);
+  if (max_k != k && (max_k < k || max_k > SAMPLING_RT_MAX_SELECTED))
+    reject("max_k", max_k, fmt::format("from k ({}) to {}", k, SAMPLING_RT_MAX_SELECTED));
+  sampling_rt::Spec spec(scores.dtype, given.integer("vocab").value_or(scores.width), max_k);
   read_spec_keywords(given, Op::topk, spec);
   if (spec.vocab < scores.width)
     reject("vocab", spec.vocab, fmt::format("at least the columns of scores ({})", scores.width));
@@ -53,6 +57,7 @@ void topk(std::uintptr_t stream, const nb::dict& keywords) {
   args.batch = scores.count;
   args.columns = scores.width;
   args.row_stride = scores.stride;
+  args.k = k;
   args.blocks_per_row = given.integer("blocks_per_row").value_or(0);
   args.ordinary_launch = given.flag("ordinary_launch").value_or(false) ? 1 : 0;
 
@@ -69,11 +74,11 @@ void topk(std::uintptr_t stream, const nb::dict& keywords) {
   args.offsets = given.per_row("offsets", kIntegerDtypes, rows);
   read_page_table(given, rows, args);
 
-  const Output indices = given.spaced("out", kIntegerDtypes, rows, spec.k);
+  const Output indices = given.spaced("out", kIntegerDtypes, rows, k);
   args.indices = indices.data;
   args.index_dtype = indices.dtype;
   args.index_row_stride = indices.row_stride;
-  const Output values = given.spaced("values", {scores.dtype}, rows, spec.k);
+  const Output values = given.spaced("values", {scores.dtype}, rows, k);
   args.values = values.data;
   args.value_row_stride = values.row_stride;
   args.status = given.status(rows);

@@ -8,7 +8,7 @@
 #include "api/system.hpp"
 #include "common/text.hpp"
 #include "ops/filter.hpp"
-#include "ops/score.hpp"
+#include "ops/shards.hpp"
 #include "ops/topk.hpp"
 
 using namespace srt;
@@ -80,6 +80,32 @@ sampling_rt_result run_host(const sampling_rt_kernel* kernel, const Args*... arg
   });
 }
 
+/// Calls use(kernel, call) with one side of a call on shards.
+template <class Use>
+sampling_rt_result with_shards(const sampling_rt_kernel* kernel,
+                               const sampling_rt_sample_args* sampling,
+                               const sampling_rt_score_args* scoring,
+                               const sampling_rt_shard_args* shards, ops::Side side, Use use) {
+  return guarded([&] {
+    const ops::Kernel& ready = required("kernel", kernel);
+    if (scoring == nullptr) {
+      use(ready, ops::make_call<ops::ShardedCall<ops::Sample>>(ready.spec, side, read(shards),
+                                                               read(sampling)));
+    } else {
+      use(ready, ops::make_call<ops::ShardedCall<ops::Score>>(ready.spec, side, read(shards),
+                                                              read(sampling), read(scoring)));
+    }
+  });
+}
+
+auto run_on(CUstream stream) {
+  return [stream](const ops::Kernel& kernel, const auto& call) { ops::run(kernel, call, stream); };
+}
+
+constexpr auto kRunOnHost = [](const ops::Kernel& kernel, const auto& call) {
+  ops::run_host(kernel, call);
+};
+
 }  // namespace
 
 extern "C" {
@@ -106,6 +132,14 @@ void sampling_rt_sample_args_init(sampling_rt_sample_args* args, size_t size) {
 
 void sampling_rt_filter_args_init(sampling_rt_filter_args* args, size_t size) {
   initialize(args, size);
+}
+
+void sampling_rt_shard_args_init(sampling_rt_shard_args* args, size_t size) {
+  initialize(args, size);
+}
+
+void sampling_rt_shard_plan_init(sampling_rt_shard_plan* plan, size_t size) {
+  initialize(plan, size);
 }
 
 void sampling_rt_score_args_init(sampling_rt_score_args* args, size_t size) {
@@ -161,7 +195,8 @@ sampling_rt_result sampling_rt_take_row_status(sampling_rt_runtime* runtime, uin
 sampling_rt_result sampling_rt_describe_system(sampling_rt_runtime* runtime, char** json) {
   return guarded([&] {
     required("json", json) = nullptr;
-    *json = copy_of(describe_system(required("runtime", runtime).modules()));
+    sampling_rt_runtime& owner = required("runtime", runtime);
+    *json = copy_of(describe_system(owner.modules(), owner.cpu_settings()));
   });
 }
 
@@ -282,6 +317,45 @@ sampling_rt_result sampling_rt_score_host(const sampling_rt_kernel* kernel,
                                           const sampling_rt_sample_args* sampling,
                                           const sampling_rt_score_args* args) {
   return run_host<ops::Score>(kernel, sampling, args);
+}
+
+sampling_rt_result sampling_rt_plan_shards(const sampling_rt_kernel* kernel,
+                                           const sampling_rt_sample_args* sampling,
+                                           const sampling_rt_score_args* scoring,
+                                           const sampling_rt_shard_args* shards,
+                                           sampling_rt_shard_plan* plan) {
+  return with_shards(kernel, sampling, scoring, shards, ops::Side::after,
+                     [&](const ops::Kernel&, const auto& call) { write(plan, call.plan()); });
+}
+
+sampling_rt_result sampling_rt_begin_shards(const sampling_rt_kernel* kernel,
+                                            const sampling_rt_sample_args* sampling,
+                                            const sampling_rt_score_args* scoring,
+                                            const sampling_rt_shard_args* shards,
+                                            sampling_rt_stream stream) {
+  return with_shards(kernel, sampling, scoring, shards, ops::Side::before, run_on(stream));
+}
+
+sampling_rt_result sampling_rt_begin_shards_host(const sampling_rt_kernel* kernel,
+                                                 const sampling_rt_sample_args* sampling,
+                                                 const sampling_rt_score_args* scoring,
+                                                 const sampling_rt_shard_args* shards) {
+  return with_shards(kernel, sampling, scoring, shards, ops::Side::before, kRunOnHost);
+}
+
+sampling_rt_result sampling_rt_finish_shards(const sampling_rt_kernel* kernel,
+                                             const sampling_rt_sample_args* sampling,
+                                             const sampling_rt_score_args* scoring,
+                                             const sampling_rt_shard_args* shards,
+                                             sampling_rt_stream stream) {
+  return with_shards(kernel, sampling, scoring, shards, ops::Side::after, run_on(stream));
+}
+
+sampling_rt_result sampling_rt_finish_shards_host(const sampling_rt_kernel* kernel,
+                                                  const sampling_rt_sample_args* sampling,
+                                                  const sampling_rt_score_args* scoring,
+                                                  const sampling_rt_shard_args* shards) {
+  return with_shards(kernel, sampling, scoring, shards, ops::Side::after, kRunOnHost);
 }
 
 sampling_rt_result sampling_rt_verify(const sampling_rt_kernel* kernel,

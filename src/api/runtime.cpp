@@ -10,7 +10,8 @@ using namespace srt;
 const sampling_rt_kernel& sampling_rt_runtime::cpu_kernel(const Spec& spec) {
   const ForkGuard guard;
   const std::lock_guard lock(mutex_);
-  return cpu_kernels_.try_emplace(spec, sampling_rt_kernel{{spec, cpu_marks_.data(), {}}})
+  return cpu_kernels_
+      .try_emplace(spec, sampling_rt_kernel{{spec, cpu_marks_.data(), {}, cpu_settings_}})
       .first->second;
 }
 

@@ -6,6 +6,7 @@
 #include <mutex>
 
 #include "core/parameter.hpp"
+#include "cpu/settings.hpp"
 #include "jit/modules.hpp"
 #include "ops/kernel.hpp"
 
@@ -14,9 +15,12 @@ struct sampling_rt_kernel : srt::ops::Kernel {};
 /// Keeps every kernel it has given out, since a graph may still hold one.
 struct sampling_rt_runtime {
  public:
-  explicit sampling_rt_runtime(srt::jit::Settings settings) : modules_(std::move(settings)) {}
+  explicit sampling_rt_runtime(srt::jit::Settings settings)
+      : cpu_settings_{settings.cpu_threads, &srt::cpu::passes_for(settings.cpu_isa)},
+        modules_(std::move(settings)) {}
 
   srt::jit::Modules& modules() { return modules_; }
+  [[nodiscard]] const srt::cpu::Settings& cpu_settings() const { return cpu_settings_; }
   [[nodiscard]] srt::jit::Counters counters() const { return modules_.counters(); }
 
   const sampling_rt_kernel& cpu_kernel(const srt::Spec& spec);
@@ -40,6 +44,7 @@ struct sampling_rt_runtime {
     Kernels kernels;
   };
 
+  srt::cpu::Settings cpu_settings_;
   srt::jit::Modules modules_;
   mutable std::mutex mutex_;
   mutable std::array<srt::u32, srt::kStatusBits> cpu_marks_{};

@@ -45,7 +45,9 @@ jit::Settings settings_of(const sampling_rt_options* given) {
                                 .allow_world_writable = optional_text(options.allow_world_writable),
                                 .log_file = optional_text(options.log_file),
                                 .log_level = optional_text(options.log_level),
-                                .nvrtc = optional_text(options.nvrtc)});
+                                .nvrtc = optional_text(options.nvrtc),
+                                .cpu_threads = optional_text(options.cpu_threads),
+                                .cpu_isa = optional_text(options.cpu_isa)});
 }
 
 jit::PrewarmOptions options_of(const sampling_rt_manifest_args& args) {

@@ -68,6 +68,20 @@ struct Layout<sampling_rt_score_args> {
 };
 
 template <>
+struct Layout<sampling_rt_shard_args> {
+  static constexpr std::string_view kName = "sampling_rt_shard_args";
+  static constexpr std::size_t kFirstSize = 56;
+  static sampling_rt_shard_args defaults() { return {}; }
+};
+
+template <>
+struct Layout<sampling_rt_shard_plan> {
+  static constexpr std::string_view kName = "sampling_rt_shard_plan";
+  static constexpr std::size_t kFirstSize = 48;
+  static sampling_rt_shard_plan defaults() { return {}; }
+};
+
+template <>
 struct Layout<sampling_rt_verify_args> {
   static constexpr std::string_view kName = "sampling_rt_verify_args";
   static constexpr std::size_t kFirstSize = 280;

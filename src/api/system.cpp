@@ -10,6 +10,7 @@
 #include "common/json.hpp"
 #include "common/text.hpp"
 #include "common/units.hpp"
+#include "cpu/simd/passes.hpp"
 #include "ops/kernel.hpp"
 
 namespace srt::api {
@@ -73,7 +74,7 @@ Json describe_device(int ordinal, const std::vector<int>& compilable) {
 
 }  // namespace
 
-Json describe_system(jit::Modules& modules) {
+Json describe_system(jit::Modules& modules, const cpu::Settings& cpu) {
   const ForkGuard guard;
   std::optional<int> driver_version;
   std::vector<int> compilable;
@@ -97,6 +98,7 @@ Json describe_system(jit::Modules& modules) {
   for (int ordinal = 0; ordinal < device_count; ++ordinal) {
     system["devices"].push_back(describe_device(ordinal, compilable));
   }
+  system["cpu"] = {{"ok", true}, {"isa", cpu.passes->name}, {"threads", cpu.threads}};
   system["cache"] = probed([&](Json& part) { probe_cache(modules, part); });
   system["readonly_dirs"] = Json::array();
   for (const std::string& folder : modules.settings().readonly_dirs) {

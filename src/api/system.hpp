@@ -3,10 +3,11 @@
 
 #include <nlohmann/json_fwd.hpp>
 
+#include "cpu/settings.hpp"
 #include "jit/modules.hpp"
 
 namespace srt::api {
 
-nlohmann::ordered_json describe_system(jit::Modules& modules);
+nlohmann::ordered_json describe_system(jit::Modules& modules, const cpu::Settings& cpu);
 
 }  // namespace srt::api

@@ -1,6 +1,8 @@
 // A loop whose iterations run on several threads.
 #pragma once
 
+#include <sched.h>
+
 #include <algorithm>
 #include <atomic>
 #include <future>
@@ -9,7 +11,12 @@
 
 namespace srt {
 
-inline std::size_t hardware_threads() { return std::max(std::thread::hardware_concurrency(), 1U); }
+/// The cores that the calling thread may run on, and so the threads that it starts.
+inline std::size_t hardware_threads() {
+  cpu_set_t cores;
+  if (sched_getaffinity(0, sizeof(cores), &cores) == 0) return CPU_COUNT(&cores);
+  return std::max(std::thread::hardware_concurrency(), 1U);  // A cpu_set_t holds only 1024.
+}
 
 /// Calls body(i) for each i below `count`. An exception is rethrown once every thread has ended.
 template <class Body>

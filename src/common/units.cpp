@@ -62,6 +62,15 @@ bool parse_switch(std::string_view field, std::string_view text) {
   reject(field, in_quotes(text), "true or false, or 1 or 0");
 }
 
+unsigned parse_threads(std::string_view field, std::string_view text) {
+  const std::string_view digits = trimmed(text);
+  unsigned threads = 0;
+  const char* end = std::from_chars(digits.begin(), digits.end(), threads).ptr;
+  if (end != digits.end() || threads < 1 || threads > 1024)
+    reject(field, in_quotes(text), "a whole number from 1 to 1024");
+  return threads;
+}
+
 std::string size_name(std::uint64_t bytes) {
   const auto size = static_cast<double>(bytes);
   return size < 0x1p20 ? fmt::format("{:.0f} KiB", size / 0x1p10)

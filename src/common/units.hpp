@@ -18,6 +18,9 @@ std::chrono::duration<double> parse_duration(std::string_view field, std::string
 /// 1, true, yes or on; 0, false, no or off.
 bool parse_switch(std::string_view field, std::string_view text);
 
+/// From 1 to 1024.
+unsigned parse_threads(std::string_view field, std::string_view text);
+
 std::string size_name(std::uint64_t bytes);
 
 /// As "2026-01-31T12:00:00.000Z".

@@ -1,51 +1,43 @@
 #include "cpu/ranking.hpp"
 
 #include <algorithm>
+#include <array>
 #include <bit>
-#include <functional>
 
 namespace srt::cpu {
 
-Ranking::Ranking(std::span<const float> values, Input input, float max, Limit widest)
-    : input_(input), max_(max) {
-  // Tokens below the count-th seen so far cannot be kept; trimming now and then keeps this linear.
-  float threshold = widest.threshold;
-  std::size_t trim_at = 2 * std::size_t{widest.count} + kLeafSize;
-  for (u32 index = 0; index < values.size(); ++index) {
-    if (values[index] >= threshold) keys_.push_back(key_of(values[index], index));
-    if (keys_.size() == trim_at) {
-      const auto last = keys_.begin() + widest.count - 1;
-      std::ranges::nth_element(keys_, last, std::greater{});
-      threshold = value_of(*last);
-      std::erase_if(keys_, [&](Key key) { return value_of(key) < threshold; });
-      trim_at = 2 * keys_.size() + kLeafSize;
-    }
-  }
-  nodes_.resize(2 * std::bit_ceil(divide_up(keys_.size(), kLeafSize)));
+Ranking::Ranking(Workspace& workspace, const RowValues& row)
+    : passes_(workspace.passes()),
+      weigher_{{}, row.max(), row.input()},
+      head_(workspace, row),
+      node_memory_(workspace.take<Node>(nodes_for(row.size()))) {}
+
+std::size_t Ranking::nodes_for(std::size_t keys) {
+  return 2 * std::bit_ceil(divide_up(keys, kLeafSize));
 }
 
 Prefix Ranking::prefix(Limit limit, InverseTemperature inv_temp) {
-  if (!(inv_temp == inv_temp_)) {
+  if (!(inv_temp == weigher_.inv_temp)) {
+    weigher_.inv_temp = inv_temp;
+    head_mass_ = kAnyMass;
     for (Node& node : nodes_) node.first_half_mass = kAnyMass;
-    inv_temp_ = inv_temp;
   }
-  const Weigher weigher{inv_temp, max_, input_};
+  cover(limit);
+
   Prefix taken{End::threshold, 0, 0, 0};
-  std::span<Key> span(keys_);
+  std::span<Key> span = head_.keys();
   std::size_t at = 0;
   while (span.size() > kLeafSize) {
     Node& node = nodes_[at];
     const std::span<Key> first_half = span.first(span.size() / 2);
-    if (!node.partitioned) {
-      std::ranges::nth_element(span, first_half.end(), std::greater{});
+    if (!node.arranged) {
+      head_.arrange(span, {static_cast<u32>(first_half.size()), 1});
       node = {true, span[first_half.size()], kAnyMass};
     }
     bool passes = taken.count + first_half.size() < limit.count &&
                   value_of(node.first_of_second_half) >= limit.threshold;
-    if (passes && node.first_half_mass == kAnyMass) {
-      node.first_half_mass = 0;
-      for (const Key key : first_half) node.first_half_mass += weigher.weight(value_of(key));
-    }
+    if (passes && node.first_half_mass == kAnyMass)
+      node.first_half_mass = passes_.mass_of(first_half, weigher_);
     passes = passes && taken.mass + node.first_half_mass < limit.mass;
     if (passes) {
       taken.count += static_cast<u32>(first_half.size());
@@ -54,11 +46,39 @@ Prefix Ranking::prefix(Limit limit, InverseTemperature inv_temp) {
     span = passes ? span.subspan(first_half.size()) : first_half;
     at = 2 * at + (passes ? 2 : 1);
   }
+  if (!std::exchange(nodes_[at].arranged, true))
+    head_.arrange(span, {0, static_cast<u32>(span.size())});
+  return walk(span, taken, limit);
+}
 
-  std::ranges::sort(span, std::greater{});
-  for (const Key key : span) {
-    if (value_of(key) < limit.threshold) break;
-    taken = {End::threshold, taken.count + 1, taken.mass + weigher.weight(value_of(key)), key};
+void Ranking::cover(Limit limit) {
+  constexpr u64 kFirstGuess = 32;  // Of the tokens that have a mass.
+  constexpr u64 kGrowth = 8;
+  while (!head_.has_all_from(limit.threshold) && head_.keys().size() < limit.count) {
+    u64 count = limit.count;
+    if (limit.mass != kAnyMass) {
+      if (head_mass_ == kAnyMass) head_mass_ = passes_.mass_of(head_.keys(), weigher_);
+      if (head_mass_ >= limit.mass) return;
+      // No token outside the head weighs more than its threshold.
+      const u64 missing = (limit.mass - head_mass_) / (weigher_.weight(head_.threshold()) + 1);
+      const u64 held = head_.keys().size();
+      count = std::min(count, std::max({kFirstGuess, kGrowth * held, held + 2 * missing}));
+    }
+    head_.gather(static_cast<u32>(count), limit.threshold);
+    head_mass_ = kAnyMass;
+    nodes_ = node_memory_.first(nodes_for(head_.keys().size()));
+    std::ranges::fill(nodes_, Node{});
+  }
+}
+
+Prefix Ranking::walk(std::span<const Key> leaf, Prefix taken, Limit limit) const {
+  std::array<float, kLeafSize> values;
+  std::array<u64, kLeafSize> running;
+  std::ranges::transform(leaf, values.begin(), value_of);
+  passes_.running_weights({values.data(), leaf.size()}, weigher_, running.data());
+  const u64 mass_ahead = taken.mass;
+  for (std::size_t i = 0; i < leaf.size() && values[i] >= limit.threshold; ++i) {
+    taken = {End::threshold, taken.count + 1, mass_ahead + running[i], leaf[i]};
     if (taken.count >= limit.count || taken.mass >= limit.mass) {
       taken.end = End::reached;
       break;

@@ -1,45 +1,45 @@
 // Answers questions about prefixes of a row's order, without sorting the row.
 #pragma once
 
-#include <span>
-#include <vector>
-
 #include "core/cut.hpp"
+#include "cpu/head.hpp"
 
 namespace srt::cpu {
 
-struct Input {
-  bool probs;
-
-  static Input of(Values values) { return {values == Values::probs}; }
-};
-
-using Weigher = BasicWeigher<PortableExp2, Input>;
-
 /// A quickselect that remembers its partitions: the first question costs one selection, and each
-/// later one less, so many draws from one row share the work.
+/// later one less, so many draws from one row share the work. It ranks only a head of the row, and
+/// gathers a longer one when a prefix would run past it.
 class Ranking {
  public:
-  /// Ranks the tokens that a prefix within `widest` can hold, and those tied with its last.
-  Ranking(std::span<const float> values, Input input, float max, Limit widest);
+  /// `row` outlives this, and is not empty.
+  Ranking(Workspace& workspace, const RowValues& row);
 
   Prefix prefix(Limit limit, InverseTemperature inv_temp);
 
  private:
-  /// A span of keys_ that holds exactly those ranks. Its halves are nodes 2i + 1 and 2i + 2.
+  /// A span of the head that holds exactly those ranks. Its halves are nodes 2i + 1 and 2i + 2.
   struct Node {
-    bool partitioned = false;
+    bool arranged = false;  ///< Into its halves, or for a leaf, in order.
     Key first_of_second_half = 0;
-    u64 first_half_mass = kAnyMass;  ///< At inv_temp_; kAnyMass until it is needed.
+    u64 first_half_mass = kAnyMass;  ///< By weigher_; kAnyMass until it is needed.
   };
 
-  static constexpr std::size_t kLeafSize = 16;
+  static constexpr std::size_t kLeafSize = 32;
 
-  Input input_;
-  float max_;
-  InverseTemperature inv_temp_{};
-  std::vector<Key> keys_;
-  std::vector<Node> nodes_;
+  static std::size_t nodes_for(std::size_t keys);
+
+  /// Makes the head long enough that the prefix ends within it.
+  void cover(Limit limit);
+
+  /// Adds the keys of a leaf to `taken`, until the limit is met.
+  [[nodiscard]] Prefix walk(std::span<const Key> leaf, Prefix taken, Limit limit) const;
+
+  const Passes& passes_;
+  Weigher weigher_;
+  Head head_;
+  u64 head_mass_ = kAnyMass;  ///< As a node's.
+  std::span<Node> node_memory_;
+  std::span<Node> nodes_;
 };
 
 }  // namespace srt::cpu

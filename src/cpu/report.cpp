@@ -1,106 +1,118 @@
 #include "cpu/report.hpp"
 
 #include <algorithm>
-#include <functional>
+#include <array>
 
 namespace srt::cpu {
 namespace {
 
-std::vector<Key> keys_up_to(const std::vector<float>& values, Boundary last) {
-  std::vector<Key> keys;
-  for (u32 token = 0; token < values.size(); ++token) {
-    if (last.keeps(values[token], token)) keys.push_back(key_of(values[token], token));
-  }
-  return keys;
-}
-
-std::vector<Key> first_of(const std::vector<Key>& keys, u32 count) {
-  std::vector<Key> first(std::min<std::size_t>(count, keys.size()));
-  std::ranges::partial_sort_copy(keys, first, std::greater{});
-  return first;
-}
-
-i64 id_in(const std::vector<Key>& keys, u32 place) {
+i64 id_in(std::span<const Key> keys, u32 place) {
   return place < keys.size() ? i64{index_of(keys[place])} : -1;
 }
 
 }  // namespace
 
-RowReport::RowReport(const Spec& spec, const ReportParams& params, const PreparedRow& prepared,
-                     u64 offset)
-    : params_(params), prepared_(prepared), distribution_(prepared.distribution()) {
-  if (params.kept.wanted()) {
-    const std::vector<Key> kept = keys_up_to(prepared.values(), distribution_.last());
-    kept_count_ = static_cast<u32>(kept.size());
-    first_kept_ = first_of(kept, params.kept.width);
-    kept_mask_.resize(divide_up(spec.vocab, 32U));
-    for (const Key key : kept) kept_mask_[index_of(key) / 32] |= 1U << index_of(key) % 32;
-  }
+RowReport::RowReport(Workspace& workspace, const Spec& spec, const ReportParams& params,
+                     const PreparedRow& prepared, u64 offset, u32 tokens)
+    : passes_(workspace.passes()),
+      params_(params),
+      prepared_(prepared),
+      weighting_(prepared.weighting()) {
+  if (params.kept.wanted()) describe_kept_set(workspace);
   if (!params.logprobs.wanted) return;
-  if (spec.logprobs == Logprobs::raw)
-    raw_.emplace(spec.dtype, spec.input, params.logits, offset, spec.vocab);
-  if (is_uncut(spec.logprobs))
-    distribution_ = whole_distribution(described(), raw_ ? 1 : distribution_.temperature());
-  if (params.logprobs.needs_entropy && described().max > -infinity())
-    entropy_ = distribution_.entropy(moment(is_uncut(spec.logprobs)));
-  if (params.logprobs.top_count != 0)
-    first_ = first_of(keys_up_to(values(), distribution_.last()), params.logprobs.top_count);
+  const bool raw = spec.logprobs == Logprobs::raw;
+  if (raw && prepared.row().edited())
+    raw_.emplace(workspace, StoredRow{spec.dtype, spec.input, params.logits, offset, spec.vocab});
+  u64 moment = 0;
+  if (is_uncut(spec.logprobs)) {
+    moment = weigh_whole_row(workspace, raw ? 1 : weighting_.temperature);
+  } else if (params.logprobs.needs_entropy) {
+    moment = moment_of_kept();
+  }
+  if (params.logprobs.needs_entropy && row().max() > -infinity())
+    entropy_ = weighting_.distribution().entropy(moment);
+  first_ = Head(workspace, row()).first(params.logprobs.top_count, weighting_.kept.last);
+  constexpr u32 kPassesPerSort = 256;
+  if (params.logprobs.rank != nullptr && tokens > kPassesPerSort)
+    all_ = Head(workspace, row()).first(row().size(), weighting_.kept.last);
 }
 
 void RowReport::write_row(u32 output) const {
+  const Distribution<Weigher> distribution = weighting_.distribution();
   for (u32 place = 0; place < params_.logprobs.top_count; ++place) {
     params_.write_top(output, place, id_in(first_, place),
-                      place < first_.size() ? distribution_.log_probability(value_of(first_[place]))
+                      place < first_.size() ? distribution.log_probability(value_of(first_[place]))
                                             : -infinity());
   }
   params_.write_entropy(output, entropy_);
   params_.write_kept_count(output, kept_count_);
   for (u32 place = 0; place < params_.kept.width; ++place)
     params_.write_kept_id(output, place, id_in(first_kept_, place));
-  if (u32* mask = params_.kept_mask(output, static_cast<u32>(values().size())); mask != nullptr)
-    std::ranges::copy(kept_mask_, mask);
+  if (u32* mask = params_.kept_mask(output, row().size()); mask != nullptr)
+    std::copy_n(kept_mask_.begin(), divide_up(row().size(), 32U), mask);
 }
 
-void RowReport::write_tokens(u32 first_output, std::span<const u32> tokens) const {
+void RowReport::write_token(u32 output, u32 token) const {
   if (!params_.logprobs.wanted) return;
-  const Boundary last = distribution_.last();
-  const auto ranked = [&](u32 token) {
-    return rank_key(params_, value_at(token), token, key_of(last.value, last.index));
-  };
-  // Only the keys from the last of these up have a say in the ranks.
-  Key lowest = key_of(infinity(), 0);
-  for (const u32 token : tokens) {
-    if (value_at(token) > -infinity()) lowest = lesser(lowest, ranked(token));
-  }
-  std::vector<Key> keys = keys_up_to(values(), Boundary::at(lowest));
-  if (tokens.size() > 1) std::ranges::sort(keys, std::greater{});
-  u32 output = first_output;
-  for (const u32 token : tokens) {
-    if (value_at(token) == -infinity()) {
-      params_.write_without_token(output++, token);
-      continue;
-    }
-    const auto end =
-        std::ranges::partition_point(keys, [&](Key key) { return key >= ranked(token); });
-    params_.write_chosen(output++, distribution_.log_probability(values()[token]),
-                         end - keys.begin());
-  }
+  const float value = value_at(token);
+  if (value == -infinity()) return params_.write_without_token(output, token);
+  const Key ranked = rank_key(params_, value, token, weighting_.kept.last);
+  params_.write_chosen(output, weighting_.distribution().log_probability(value),
+                       params_.logprobs.rank == nullptr ? 0 : rank_of(ranked));
+}
+
+u32 RowReport::rank_of(Key key) const {
+  if (all_.empty()) return count_up_to(passes_, row(), Boundary::at(key));
+  return static_cast<u32>(std::ranges::upper_bound(all_, key, std::greater{}) - all_.begin());
 }
 
 float RowReport::value_at(u32 id) const {
-  const bool possible =
-      !prepared_.empty() && id < values().size() && distribution_.last().keeps(values()[id], id);
-  return possible ? values()[id] : -infinity();
+  const bool possible = !prepared_.empty() && id < row().size() &&
+                        Boundary::at(weighting_.kept.last).keeps(row()[id], id);
+  return possible ? row()[id] : -infinity();
 }
 
-u64 RowReport::moment(bool uncut) const {
-  const RowValues& row = described();
-  const Weigher weigher{InverseTemperature::of(distribution_.temperature()), row.max,
-                        Input::of(row.kind)};
-  if (uncut) return is_finite(row.max) ? Tiles(row.values, weigher).moment() : 0;
+void RowReport::describe_kept_set(Workspace& workspace) {
+  const Boundary last = Boundary::at(weighting_.kept.last);
+  kept_count_ = count_up_to(passes_, row(), last);
+  first_kept_ = Head(workspace, row()).first(params_.kept.width, weighting_.kept.last);
+  if (params_.kept.mask == nullptr) return;
+  constexpr std::size_t kTileWords = kTileTokens / 32;
+  kept_mask_ = workspace.take<u32>(row().tiles() * kTileWords);
+  std::ranges::fill(kept_mask_, 0);
+  for (u32 index = 0; index < row().tiles(); ++index) {
+    if (row().tile_max(index) < last.value) continue;
+    passes_.mark_kept(row().tile(index), index * kTileTokens, last,
+                      &kept_mask_[index * kTileWords]);
+  }
+}
+
+u64 RowReport::weigh_whole_row(Workspace& workspace, float temperature) {
+  const InverseTemperature inv_temp = InverseTemperature::of(temperature);
+  weighting_ = {{inv_temp, row().max(), row().input()}, temperature, {last_key(), 0}};
+  if (!is_finite(row().max())) {
+    const u64 at_max = count_up_to(passes_, row(), {row().max(), kLastIndex});
+    weighting_.kept.mass = at_max * static_cast<u64>(kFullWeight);
+    return 0;
+  }
+  const std::optional<Tiles>& summed = prepared_.tiles();
+  const bool reusable = !raw_ && summed && summed->inv_temp() == inv_temp;
+  const Tiles tiles = reusable ? *summed : Tiles(workspace, row(), inv_temp);
+  weighting_.kept.mass = tiles.mass();
+  return params_.logprobs.needs_entropy ? tiles.moment() : 0;
+}
+
+u64 RowReport::moment_of_kept() const {
+  const Key last = weighting_.kept.last;
+  std::array<Key, kTileTokens> keys;
   u64 moment = 0;
-  for (const Key key : keys_up_to(row.values, distribution_.last()))
-    moment += weigher.moment(value_of(key));
+  for (u32 index = 0; index < row().tiles(); ++index) {
+    if (row().tile_max(index) < value_of(last)) continue;
+    Key* end = keys.data() +
+               passes_.gather(row().tile(index), index * kTileTokens, value_of(last), keys.data());
+    end = std::remove_if(keys.data(), end, [&](Key key) { return key < last; });
+    moment += passes_.moment_of({keys.data(), end}, weighting_.weigher);
+  }
   return moment;
 }
 

@@ -8,36 +8,45 @@ namespace srt::cpu {
 
 class RowReport {
  public:
-  /// `offset` is that of the row's logits. `params` and `prepared` outlive this.
-  RowReport(const Spec& spec, const ReportParams& params, const PreparedRow& prepared, u64 offset);
+  /// `offset` is that of the row's logits, and `tokens` how many will be written. `params` and
+  /// `prepared` outlive this.
+  RowReport(Workspace& workspace, const Spec& spec, const ReportParams& params,
+            const PreparedRow& prepared, u64 offset, u32 tokens = 1);
 
   /// The outputs that do not depend on a token: the first tokens, the entropy and the kept set.
   void write_row(u32 output) const;
 
-  /// The logprob and the rank of each, from `first_output` on. They may be any ids.
-  void write_tokens(u32 first_output, std::span<const u32> tokens) const;
+  /// The logprob and the rank of a token, which may be any id.
+  void write_token(u32 output, u32 token) const;
 
   // The rest describe what the logprobs do, if those are wanted.
 
-  [[nodiscard]] const std::vector<float>& values() const { return described().values; }
-  [[nodiscard]] Distribution<Weigher> distribution() const { return distribution_; }
+  [[nodiscard]] const RowValues& row() const { return raw_ ? *raw_ : prepared_.row(); }
+  [[nodiscard]] const Weighting& weighting() const { return weighting_; }
   [[nodiscard]] float entropy() const { return entropy_; }
 
   /// -inf for an id that has no probability.
   [[nodiscard]] float value_at(u32 id) const;
 
  private:
-  [[nodiscard]] const RowValues& described() const { return raw_ ? *raw_ : prepared_.row(); }
-  [[nodiscard]] u64 moment(bool uncut) const;
+  void describe_kept_set(Workspace& workspace);
 
+  /// Weighs the row with nothing cut. Returns the tokens' moment, if the entropy needs it.
+  u64 weigh_whole_row(Workspace& workspace, float temperature);
+
+  [[nodiscard]] u64 moment_of_kept() const;
+  [[nodiscard]] u32 rank_of(Key key) const;
+
+  const Passes& passes_;
   const ReportParams& params_;
   const PreparedRow& prepared_;
-  std::optional<RowValues> raw_;
-  Distribution<Weigher> distribution_;
+  std::optional<RowValues> raw_;  ///< If the logprobs are raw, and the prepared row is not.
+  Weighting weighting_;
   float entropy_ = 0;
-  std::vector<Key> first_;  ///< In order, as is the next.
-  std::vector<Key> first_kept_;
-  std::vector<u32> kept_mask_;
+  std::span<const Key> first_;  ///< In order, as are the next two.
+  std::span<const Key> first_kept_;
+  std::span<const Key> all_;  ///< Only if many tokens are ranked.
+  std::span<u32> kept_mask_;
   u32 kept_count_ = 0;
 };
 

@@ -1,20 +1,20 @@
 // A row's mass by tiles, and the draw with every filter off.
 #pragma once
 
-#include <span>
-#include <unordered_map>
-#include <vector>
-
 #include "core/philox.hpp"
-#include "cpu/ranking.hpp"
+#include "cpu/values.hpp"
 
 namespace srt::cpu {
 
+/// The place of the item that 64 random bits pick, given the items' running mass.
+u32 pick(std::span<const u64> running, u64 random);
+
 class Tiles {
  public:
-  /// `values` has no NaN and outlives this; weigher.max is its largest value, and is finite.
-  Tiles(std::span<const float> values, Weigher weigher);
+  /// `row` outlives this, and its maximum is finite.
+  Tiles(Workspace& workspace, const RowValues& row, InverseTemperature inv_temp);
 
+  [[nodiscard]] InverseTemperature inv_temp() const { return weigher_.inv_temp; }
   [[nodiscard]] u64 mass() const { return running_mass_.back(); }
 
   /// The sum of the tokens' moments. It weighs them all again.
@@ -24,12 +24,18 @@ class Tiles {
   u32 draw(Bits128 random);
 
  private:
-  [[nodiscard]] std::span<const float> tile(u32 index) const;
+  /// Weighs against the maximum of a tile.
+  [[nodiscard]] Weigher within(u32 index) const {
+    return {weigher_.inv_temp, row_.tile_max(index), weigher_.input};
+  }
 
-  std::span<const float> values_;
+  const Passes& passes_;
+  const RowValues& row_;
   Weigher weigher_;
-  std::vector<u64> running_mass_;
-  std::unordered_map<u32, std::vector<u64>> running_weights_;  ///< Of the tiles drawn so far.
+  std::span<float> sums_;  ///< 0 for a tile too light to have a mass or a moment.
+  std::span<u64> running_mass_;
+  std::span<u64> running_weights_;  ///< By token, in the tiles that were drawn so far.
+  std::span<bool> drawn_;
 };
 
 }  // namespace srt::cpu

@@ -2,10 +2,11 @@
 #pragma once
 
 #include "core/topk_params.hpp"
+#include "cpu/settings.hpp"
 #include "spec/spec.hpp"
 
 namespace srt::cpu {
 
-void topk(const Spec& spec, const TopKParams& params);
+void topk(const Spec& spec, const TopKParams& params, const Settings& settings);
 
 }  // namespace srt::cpu

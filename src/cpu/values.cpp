@@ -1,92 +1,56 @@
 #include "cpu/values.hpp"
 
-#include <unordered_map>
+#include <algorithm>
 
-#include "cpu/row.hpp"
+#include "cpu/edits.hpp"
 
 namespace srt::cpu {
-namespace {
 
-/// Returns whether every id is padding or in the vocabulary, and every count is possible.
-bool edit(std::vector<float>& values, const Preparation& preparation) {
-  const Penalties& penalties = preparation.penalties;
-  std::unordered_map<u32, u32> counts;
-  bool in_range = true;
-  for (const ListKind kind :
-       {ListKind::bias, ListKind::prompt, ListKind::output, ListKind::drafts}) {
-    const IdList& list = preparation.list(kind);
-    for (u32 entry = 0; entry < list.size; ++entry) {
-      const auto token = static_cast<u32>(list[entry]);
-      if (token >= values.size()) {
-        in_range = in_range && list[entry] == IdList::kPadding;
-      } else if (kind == ListKind::bias) {
-        values[token] += preparation.bias(entry);
-      } else if (kind == ListKind::prompt ? penalties.read_prompt() : penalties.read_output()) {
-        counts[token] += kind == ListKind::prompt ? 0 : 1;
-      }
-    }
+RowValues::RowValues(Workspace& workspace, const StoredRow& stored, const Preparation& preparation,
+                     const Bans& bans)
+    : last_tile_(workspace.take<float>(kTileTokens)),
+      tile_maxima_(workspace.take<float>(divide_up(stored.size, kTileTokens))),
+      class_maxima_(workspace.take<float>(tile_maxima_.size() * kTileClasses)),
+      input_(Input::of(stored.kind)),
+      edited_(has_edits(preparation, bans)) {
+  const Passes& passes = workspace.passes();
+  const auto own = workspace.take<float>(tile_maxima_.size() * kTileTokens).first(stored.size);
+  const bool in_place = stored.dtype == Dtype::f32 && !input_.probs && !edited_;
+  if (in_place) {
+    values_ = {static_cast<const float*>(stored.element(0)), stored.size};
+    if (scan(passes)) return;
   }
-  const IdList& dense = preparation.list(ListKind::counts);
-  for (u32 token = 0; token < dense.size; ++token) {
-    const auto count = static_cast<u32>(dense[token]);
-    in_range = in_range && count <= kMostOutputTokens;
-    if (count != 0 && count <= kMostOutputTokens) counts[token] += count;
-  }
-  for (u32 token = 0; preparation.prompt_words != 0 && token < values.size(); ++token) {
-    if (preparation.prompt_mask_has(token)) counts.try_emplace(token);
-  }
-  for (const auto& [token, count] : counts) {
-    float& x = values[token];
-    x = penalties.counted(penalties.read_prompt() ? penalties.repeated(x) : x, count);
-  }
-  return in_range;
+  values_ = own;
+  passes.widen(stored.dtype, stored.element(0), own);
+  if (edited_ && !apply_bias_and_penalties(workspace, own, preparation)) status_ |= kStatusBadId;
+  if (input_.probs) passes.rank_probabilities(own);
+  if (!apply_bans(workspace, own, bans, preparation)) status_ |= kStatusBadId;
+  apply_mask(passes, own, preparation);
+  if (!in_place && scan(passes)) return;
+  if (passes.drop_nans(own)) status_ |= kStatusNan;
+  scan(passes);
 }
 
-/// Returns whether every id is padding or in the vocabulary, and every bad word is in its list.
-bool ban(std::vector<float>& values, const Bans& bans, const Preparation& preparation) {
-  bool in_range = true;
-  const auto is_token = [&](i32 id) {
-    in_range = in_range && static_cast<u32>(id) + 1 <= values.size();
-    return static_cast<u32>(id) < values.size();
-  };
-  const auto keep_out = [&](i32 id) {
-    if (is_token(id)) values[static_cast<u32>(id)] = -infinity();
-  };
-  if (IdList allowed = bans.allowed; allowed.pop() != IdList::kPadding) {
-    std::vector<float> only(values.size(), -infinity());
-    for (u32 i = 0; i < bans.allowed.size; ++i) {
-      const auto token = static_cast<u32>(bans.allowed[i]);
-      if (is_token(bans.allowed[i])) only[token] = values[token];
-    }
-    values = std::move(only);
-  }
-  for (u32 i = 0; i < bans.banned.size; ++i) keep_out(bans.banned[i]);
-  for (u32 word = 0; word < bans.words; ++word)
-    keep_out(bans.ending_of(word, preparation.whole_output(), preparation.list(ListKind::drafts)));
-  return in_range;
-}
+bool RowValues::scan(const Passes& passes) {
+  if (values_.empty()) return true;
+  const auto copied = std::ranges::copy(values_.last(tile_size(tiles() - 1)), last_tile_.begin());
+  std::fill(copied.out, last_tile_.end(), -infinity());
 
-}  // namespace
-
-RowValues::RowValues(Dtype dtype, Values row_kind, const void* rows, u64 offset, u32 vocab,
-                     const Preparation& preparation, const Bans& bans)
-    : kind(row_kind), values(read_row(dtype, rows, offset, vocab)) {
-  if (!edit(values, preparation)) status |= kStatusBadId;
-  if (kind == Values::probs) {
-    for (float& value : values) value = value_of_probability(value);
+  bool may_have_nan = false;
+  u32 first_tile = 0;
+  float max = -infinity();
+  for (u32 index = 0; index < tiles(); ++index) {
+    const TileScan found = passes.scan(tile(index), &class_maxima_[u64{index} * kTileClasses]);
+    may_have_nan |= found.may_have_nan;
+    tile_maxima_[index] = found.max;
+    first_tile = found.max > max ? index : first_tile;
+    max = greater(max, found.max);
   }
-  if (!ban(values, bans, preparation)) status |= kStatusBadId;
-  for (u32 token = 0; token < vocab; ++token) {
-    float& value = values[token];
-    if (!preparation.allows(token)) value = -infinity();
-    if (std::isnan(value)) {
-      status |= kStatusNan;
-      value = -infinity();
-    } else if (value > max) {
-      max = value;
-      first_token = token;
-    }
-  }
+  const Tile first = tile(first_tile);
+  first_token_ =
+      first_tile * kTileTokens + static_cast<u32>(std::ranges::find(first, max) - first.begin());
+  max_ = max;
+  return !may_have_nan;
 }
 
 }  // namespace srt::cpu

@@ -2,38 +2,58 @@
 
 #include <algorithm>
 #include <array>
+#include <numeric>
 
 #include "core/block_walk.hpp"
-#include "cpu/ieee.hpp"
+#include "cpu/batch.hpp"
 #include "cpu/report.hpp"
 
 namespace srt::cpu {
 namespace {
 
-/// What a node's child was drafted from.
-struct Draft {
-  std::vector<float> values;
-  Distribution<Weigher> distribution;
-  u32 status;
+using TileOfFloats = std::array<float, kTileTokens>;
 
-  [[nodiscard]] float probability(u32 token) const {
-    return token < values.size() ? distribution.probability(values[token], token) : 0;
+/// The probabilities of a row's tokens. Ids past the row have none.
+struct Probabilities {
+  RowValues row;
+  Weighting weighting;
+
+  [[nodiscard]] float of(u32 token) const {
+    return token < row.size() ? weighting.distribution().probability(row[token], token) : 0;
+  }
+
+  [[nodiscard]] bool any_in_tile(u32 index) const {
+    return index < row.tiles() && row.tile_max(index) >= value_of(weighting.kept.last);
+  }
+
+  void of_tile(const Passes& passes, u32 index, TileOfFloats& out) const {
+    if (!any_in_tile(index)) return out.fill(0);
+    passes.filter(row.tile(index), index * kTileTokens, weighting, FilterOutput::probs,
+                  kLargestFloat, out.data());
   }
 };
 
-Draft draft_of(const Spec& spec, const VerifyParams& params, u32 request, u64 offset) {
-  RowValues row(spec.dtype_of_draft(), spec.draft, params.draft_values, offset,
-                spec.vocab_of_draft());
-  if (row.kind == Values::logits) {
+/// What a node's child was drafted from.
+struct Draft : Probabilities {
+  u32 status;
+};
+
+Draft draft_of(Workspace& workspace, const Spec& spec, const VerifyParams& params, u32 request,
+               u64 offset) {
+  const RowValues row(workspace, {spec.dtype_of_draft(), spec.draft, params.draft_values, offset,
+                                  spec.vocab_of_draft()});
+  const Workspace::Scope scope(workspace);
+  if (spec.draft == Values::logits) {
     const PreparedRow cut(
-        spec, std::move(row),
+        workspace, spec, row,
         request_of(params.draft_stages, params.slot(request), spec.chain, spec.vocab));
-    return {cut.values(), cut.distribution(), cut.status() & ~kStatusEmpty};
+    return {{row, cut.weighting()}, cut.status() & ~kStatusEmpty};
   }
-  if (params.draft_normalized)
-    return {row.values, {{InverseTemperature::of(1), 1, {true}}, 1, Kept::as_given()}, 0};
-  if (is_finite(row.max)) return {row.values, whole_distribution(row), row.status};
-  return {row.values, {{InverseTemperature::of(1), 1, {true}}, 1, Kept::nothing()}, row.status};
+  const InverseTemperature one = InverseTemperature::of(1);
+  if (params.draft_normalized) return {{row, {{one, 1, {true}}, 1, Kept::as_given()}}, 0};
+  if (!is_finite(row.max())) return {{row, {{one, 1, {true}}, 1, Kept::nothing()}}, row.status()};
+  const Kept all{last_key(), Tiles(workspace, row, one).mass()};
+  return {{row, {{one, row.max(), {true}}, 1, all}}, row.status()};
 }
 
 struct Redrawn {
@@ -42,44 +62,51 @@ struct Redrawn {
 };
 
 /// From the positive part of scale * p - q: a tile by its mass, then a token of it by its weight.
+/// `q_of_tile` fills a tile with q.
 template <class Q>
-Redrawn draw_residual(const PreparedRow& target, float scale, Q q, Bits128 random) {
-  const Distribution<Weigher> p = target.distribution();
-  std::vector<u64> running{0};
-  for (u32 token = 0; token < target.values().size(); ++token) {
-    const float own = scale * p.probability(target.values()[token], token);
-    running.push_back(running.back() + (own > 0 ? residual_weight(own, q(token)) : 0));
-  }
-  if (running.back() == 0) return {std::nullopt, 0};
-  const auto token_at = [&](u64 point) {
-    return static_cast<u32>(std::ranges::lower_bound(running, point) - running.begin() - 1);
+Redrawn draw_residual(Workspace& workspace, const Probabilities& target, float scale, Q q_of_tile,
+                      Bits128 random) {
+  const Passes& passes = workspace.passes();
+  TileOfFloats p;
+  TileOfFloats q;
+  std::array<u64, kTileTokens> weights;
+  const auto weigh_tile = [&](u32 index) {
+    target.of_tile(passes, index, p);
+    q_of_tile(index, q);
+    return passes.residual_weights(p, scale, q, weights.data());
   };
-  const std::size_t first =
-      std::size_t{token_at(point_in(running.back(), random.low)) / kTileTokens} * kTileTokens;
-  const std::size_t end = std::min(first + kTileTokens, target.values().size());
-  return {token_at(running[first] + point_in(running[end] - running[first], random.high)),
-          running.back()};
+  const std::span<u64> running = workspace.take<u64>(target.row.tiles());
+  u64 mass = 0;
+  for (u32 index = 0; index < running.size(); ++index)
+    running[index] = mass += target.any_in_tile(index) ? weigh_tile(index) : 0;
+  if (mass == 0) return {std::nullopt, 0};
+  const u32 index = pick(running, random.low);
+  weigh_tile(index);
+  std::partial_sum(weights.begin(), weights.end(), weights.begin());
+  return {index * kTileTokens + pick(weights, random.high), mass};
 }
 
 /// A node that its tree reaches. It is the twin of the kernel's NodeVerifier.
 class Node {
  public:
-  Node(const Spec& spec, const VerifyParams& params, u32 request, const DraftTree& tree, u32 node)
-      : params_(params),
+  Node(Workspace& workspace, const Spec& spec, const VerifyParams& params, u32 request,
+       const DraftTree& tree, u32 node)
+      : workspace_(workspace),
+        params_(params),
         tree_(tree),
         rule_(spec.rule),
         node_(node),
         child_(tree.first_child(node)),
         request_(request),
-        target_(spec, params, tree.inputs_at(params, request, node, path_.data())),
+        target_(workspace, spec, params, tree.inputs_at(params, request, node, path_.data())),
         status_(target_.status() | tree.status(node)),
         drawn_(target_.draw(random(token_stream(rule_)), params.draw_version)) {
     if (!weighs_drafts(rule_) || child_ == 0 || target_.greedy()) return;
-    Draft draft = draft_of(spec, params, request, tree.draft_offset(params, node));
+    const Draft draft = draft_of(workspace, spec, params, request, tree.draft_offset(params, node));
     status_ |= draft.status;
     if (target_.empty()) return;
-    if (!is_possible(draft.probability(drafted()))) status_ |= kStatusBadId;
-    draft_ = std::move(draft);
+    if (!is_possible(draft.of(drafted()))) status_ |= kStatusBadId;
+    draft_ = draft;
   }
 
   [[nodiscard]] Verdict verdict(const Walk& /*walk*/) const {
@@ -114,23 +141,27 @@ class Node {
   [[nodiscard]] u32 drafted() const { return tree_.token(child_); }
   [[nodiscard]] double coin() const { return coin_of(random(Stream::accept).bits()); }
 
-  [[nodiscard]] float p(u32 token) const {
-    return target_.distribution().probability(target_.values()[token], token);
-  }
+  [[nodiscard]] Probabilities target() const { return {target_.row(), target_.weighting()}; }
+  [[nodiscard]] float p(u32 token) const { return target().of(token); }
 
   [[nodiscard]] float q_of_drafted(const Draft& draft) const {
-    return is_possible(draft.probability(drafted())) ? draft.probability(drafted()) : 1;
+    return is_possible(draft.of(drafted())) ? draft.of(drafted()) : 1;
   }
 
   [[nodiscard]] Redrawn redraw(const Draft& draft, float scale) const {
     const Bits128 bits = random(Stream::redraw).bits();
-    if (is_possible(draft.probability(drafted()))) {
-      const Redrawn redrawn =
-          draw_residual(target_, scale, [&](u32 other) { return draft.probability(other); }, bits);
+    if (is_possible(draft.of(drafted()))) {
+      const auto drafts = [&](u32 index, TileOfFloats& q) {
+        draft.of_tile(workspace_.passes(), index, q);
+      };
+      const Redrawn redrawn = draw_residual(workspace_, target(), scale, drafts, bits);
       if (redrawn.token || scale < 1) return redrawn;
     }
-    return draw_residual(
-        target_, scale, [&](u32 other) { return other == drafted() ? kLargestFloat : 0; }, bits);
+    const auto only_drafted = [&](u32 index, TileOfFloats& q) {
+      q.fill(0);
+      if (drafted() / kTileTokens == index) q[drafted() % kTileTokens] = kLargestFloat;
+    };
+    return draw_residual(workspace_, target(), scale, only_drafted, bits);
   }
 
   [[nodiscard]] Verdict by_rejection(const Draft& draft) const {
@@ -140,6 +171,7 @@ class Node {
     return redrawn ? Verdict{*redrawn, 0, status_} : accepted;
   }
 
+  Workspace& workspace_;
   const VerifyParams& params_;
   const DraftTree& tree_;
   Rule rule_;
@@ -154,17 +186,19 @@ class Node {
 };
 
 template <class AnyWalk>
-void walk_from_root(const Spec& spec, const VerifyParams& params, u32 request,
+void walk_from_root(Workspace& workspace, const Spec& spec, const VerifyParams& params, u32 request,
                     const DraftTree& tree) {
   AnyWalk walk{};
   for (walk.start(0); !walk.done;) {
+    const Workspace::Scope scope(workspace);
     walk.step(params, request, tree,
-              tree.reaches(walk.node) ? Node(spec, params, request, tree, walk.node).verdict(walk)
-                                      : Verdict{0, 0, tree.status_without_row()});
+              tree.reaches(walk.node)
+                  ? Node(workspace, spec, params, request, tree, walk.node).verdict(walk)
+                  : Verdict{0, 0, tree.status_without_row()});
   }
 }
 
-void report_tokens(const Spec& spec, const VerifyParams& params, u32 request,
+void report_tokens(Workspace& workspace, const Spec& spec, const VerifyParams& params, u32 request,
                    const DraftTree& tree) {
   const IdList tokens = params.tokens_of(request);
   for (u32 depth = 0; depth < params.nodes; ++depth) {
@@ -176,9 +210,10 @@ void report_tokens(const Spec& spec, const VerifyParams& params, u32 request,
     std::array<i32, kMostNodes> path{};
     const RowInputs inputs =
         tree.inputs_at(params, request, tree.node_before(tokens, depth), path.data());
-    const PreparedRow target(spec, params, inputs);
-    const RowReport report(spec, params, target, inputs.offset);
-    report.write_tokens(output, std::array{static_cast<u32>(tokens[depth])});
+    const Workspace::Scope scope(workspace);
+    const PreparedRow target(workspace, spec, params, inputs);
+    const RowReport report(workspace, spec, params, target, inputs.offset);
+    report.write_token(output, static_cast<u32>(tokens[depth]));
     report.write_row(output);
   }
 }
@@ -193,17 +228,17 @@ DraftTree tree_of(const VerifyParams& params, u32 request, u32 vocab) {
   return tree;
 }
 
-void verify(const Spec& spec, const VerifyParams& params) {
-  const IeeeArithmetic arithmetic;
-  for (u32 request = 0; request < params.batch; ++request) {
+void verify(const Spec& spec, const VerifyParams& params, const Settings& settings) {
+  // A walk may stop at the root, but usually reads at least one more row.
+  for_each_row(settings, params.batch, u64{2} * spec.vocab, [&](Workspace& workspace, u32 request) {
     const DraftTree tree = tree_of(params, request, spec.vocab);
     if (spec.rule == Rule::block) {
-      walk_from_root<BlockWalk>(spec, params, request, tree);
+      walk_from_root<BlockWalk>(workspace, spec, params, request, tree);
     } else {
-      walk_from_root<Walk>(spec, params, request, tree);
+      walk_from_root<Walk>(workspace, spec, params, request, tree);
     }
-    if (params.reports()) report_tokens(spec, params, request, tree);
-  }
+    if (params.reports()) report_tokens(workspace, spec, params, request, tree);
+  });
 }
 
 }  // namespace srt::cpu

@@ -2,12 +2,13 @@
 #pragma once
 
 #include "core/draft_tree.hpp"
+#include "cpu/settings.hpp"
 #include "spec/spec.hpp"
 
 namespace srt::cpu {
 
 DraftTree tree_of(const VerifyParams& params, u32 request, u32 vocab);
 
-void verify(const Spec& spec, const VerifyParams& params);
+void verify(const Spec& spec, const VerifyParams& params, const Settings& settings);
 
 }  // namespace srt::cpu

@@ -74,11 +74,22 @@ Function::Function(std::string_view cubin, const char* name, unsigned most_share
   CUlibrary library = nullptr;
   SRT_CUDA(cuLibraryLoadData, &library, cubin.data(), nullptr, nullptr, 0, nullptr, nullptr, 0);
   library_.reset(library);
+  find(library, name);
+}
+
+Function::Function(const Function& first, const char* name)
+    : library_(nullptr, first.library_.get_deleter()),
+      most_shared_bytes_(first.most_shared_bytes_),
+      launch_(first.launch_) {
+  find(first.library_.get(), name);
+}
+
+void Function::find(CUlibrary library, const char* name) {
   CUkernel kernel = nullptr;
   SRT_CUDA(cuLibraryGetKernel, &kernel, library, name);
   SRT_CUDA(cuKernelGetFunction, &function_, kernel);  // Libraries load lazily; this forces it.
   SRT_CUDA(cuFuncSetAttribute, function_, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES,
-           static_cast<int>(most_shared_bytes));
+           static_cast<int>(most_shared_bytes_));
 }
 
 unsigned Function::largest_cluster(unsigned threads, unsigned wanted) const {
@@ -87,6 +98,7 @@ unsigned Function::largest_cluster(unsigned threads, unsigned wanted) const {
   SRT_CUDA(cuCtxGetDevice, &device);
   SRT_CUDA(cuDeviceGetAttribute, &has_clusters, CU_DEVICE_ATTRIBUTE_CLUSTER_LAUNCH, device);
   if (has_clusters == 0) return 1;
+  SRT_CUDA(cuFuncSetAttribute, function_, CU_FUNC_ATTRIBUTE_NON_PORTABLE_CLUSTER_SIZE_ALLOWED, 1);
   const CUlaunchConfig config = config_of({wanted, threads, most_shared_bytes_});
   int largest = 0;
   SRT_CUDA(cuOccupancyMaxPotentialClusterSize, &largest, function_, &config);

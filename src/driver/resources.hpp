@@ -69,6 +69,9 @@ class Function {
   /// The driver takes no length, so `cubin` must already be known to be whole.
   Function(std::string_view cubin, const char* name, unsigned most_shared_bytes);
 
+  /// Another entry point of the cubin of `first`, which outlives this.
+  Function(const Function& first, const char* name);
+
   /// The most blocks, up to `wanted`, that a cluster can have; 1 on a GPU without clusters.
   [[nodiscard]] unsigned largest_cluster(unsigned threads, unsigned wanted) const;
 
@@ -76,6 +79,8 @@ class Function {
   void launch(LaunchShape shape, CUstream stream, const void* parameter) const;
 
  private:
+  void find(CUlibrary library, const char* name);
+
   Owned<CUlibrary> library_;
   CUfunction function_ = nullptr;
   unsigned most_shared_bytes_;

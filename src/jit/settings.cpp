@@ -5,6 +5,7 @@
 #include <filesystem>
 
 #include "common/error.hpp"
+#include "common/parallel.hpp"
 #include "common/text.hpp"
 #include "common/units.hpp"
 
@@ -81,6 +82,10 @@ Settings with_environment(const GivenSettings& given) {
   settings.log_file = Setting(given.log_file, "log_file", "SAMPLING_RT_LOG_FILE").path();
   settings.log_level = Setting(given.log_level, "log_level", "SAMPLING_RT_LOG_LEVEL").not_empty();
   settings.nvrtc = Setting(given.nvrtc, "nvrtc", "SAMPLING_RT_NVRTC").path();
+  settings.cpu_threads = static_cast<unsigned>(hardware_threads());
+  Setting(given.cpu_threads, "cpu_threads", "SAMPLING_RT_CPU_THREADS")
+      .parse_into(settings.cpu_threads, parse_threads);
+  settings.cpu_isa = Setting(given.cpu_isa, "cpu_isa", "SAMPLING_RT_CPU_ISA").not_empty();
   return settings;
 }
 

@@ -21,6 +21,8 @@ struct GivenSettings {
   Text log_file = {};
   Text log_level = {};
   Text nvrtc = {};
+  Text cpu_threads = {};
+  Text cpu_isa = {};
 };
 
 struct Settings {
@@ -33,6 +35,8 @@ struct Settings {
   std::optional<std::string> log_file;
   std::optional<std::string> log_level;
   std::optional<std::string> nvrtc;
+  unsigned cpu_threads = 1;
+  std::optional<std::string> cpu_isa;
 };
 
 /// Takes what the caller left unset from the environment, and then from the defaults.

@@ -32,7 +32,9 @@ Arrays Filter::arrays(const Spec& spec) {
   return arrays;
 }
 
-void Filter::run_on_cpu(const Spec& spec) const { cpu::filter(spec, params); }
+void Filter::run_on_cpu(const Spec& spec, const cpu::Settings& settings) const {
+  cpu::filter(spec, params, settings);
+}
 
 void Filter::launch(const Spec& spec, const OnGpu& gpu, CUstream stream) const {
   launch_rows(spec, gpu, params.batch, route, stream, params);

@@ -13,7 +13,7 @@ struct Filter {
          const sampling_rt_filter_args& args);
 
   Arrays arrays(const Spec& spec);
-  void run_on_cpu(const Spec& spec) const;
+  void run_on_cpu(const Spec& spec, const cpu::Settings& settings) const;
   void launch(const Spec& spec, const OnGpu& gpu, CUstream stream) const;
 
   FilterParams params{};

@@ -21,11 +21,21 @@ OnGpu load(const driver::Context& context, const Spec& spec, int arch, std::stri
       spec.has_edits() ? lesser(most_block_shared_bytes(context.device().arch), kMostWithEdits)
                        : spec.shared_bytes(arch);
   driver::Function function(cubin, name.c_str(), shared_bytes);
-  const Capacity capacity{static_cast<u32>(context.multiprocessors()),
-                          function.largest_cluster(kThreads, kMaxBlocksPerRow)};
+  Capacity capacity{static_cast<u32>(context.multiprocessors()),
+                    function.largest_cluster(kThreads, kMaxBlocksPerRow)};
+  std::optional<driver::Function> for_short_rows;
+  if (spec.op == Op::topk) {
+    capacity.largest_cluster = for_short_rows.emplace(function, "sampling_rt_topk_short")
+                                   .largest_cluster(kThreads, capacity.largest_cluster);
+  }
   const bool captures_early_starts = driver::version() >= 12030;
-  return {context, std::move(function), capacity, arch >= 90 && captures_early_starts,
-          shared_bytes};
+  return {context,
+          std::move(function),
+          std::move(for_short_rows),
+          capacity,
+          arch >= 90 && captures_early_starts,
+          arch,
+          {kThreads, shared_bytes}};
 }
 
 void check_route(const Kernel& kernel, Route route, CUstream stream) {

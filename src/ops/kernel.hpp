@@ -5,6 +5,7 @@
 #include <optional>
 #include <string_view>
 
+#include "cpu/settings.hpp"
 #include "driver/resources.hpp"
 #include "spec/spec.hpp"
 
@@ -23,22 +24,39 @@ struct Capacity {
 struct Route {
   std::int64_t blocks_per_row = 0;  ///< 0 leaves the choice to the plan.
   bool ordinary = false;            ///< It does not start early.
+
+  [[nodiscard]] u32 blocks_or(u32 planned) const {
+    return blocks_per_row == 0 ? planned : static_cast<u32>(blocks_per_row);
+  }
+};
+
+struct BlockSize {
+  u32 threads;
+  u32 shared_bytes;
 };
 
 struct OnGpu {
   driver::Context context;
   driver::Function function;
+  std::optional<driver::Function> for_short_rows;  ///< Only `topk` has one.
   Capacity capacity;
   bool can_start_early;  ///< Whether a launch can overlap the end of the kernel before it.
-  u32 shared_bytes;
+  int arch;              ///< That the module was compiled for.
+  BlockSize full_block;
 
   /// A cluster for each of `rows`, which may be none: of `planned` blocks, unless the route says.
-  void launch(u32 rows, u32 planned, Route route, CUstream stream, const void* params) const {
+  void launch(u32 rows, u32 planned, BlockSize block, Route route, CUstream stream,
+              const void* params) const {
+    launch(function, rows, planned, block, route, stream, params);
+  }
+
+  void launch(const driver::Function& entry, u32 rows, u32 planned, BlockSize block, Route route,
+              CUstream stream, const void* params) const {
     if (rows == 0) return;
-    const u32 blocks = route.blocks_per_row == 0 ? planned : static_cast<u32>(route.blocks_per_row);
-    function.launch(
-        {rows * blocks, kThreads, shared_bytes, blocks, can_start_early && !route.ordinary}, stream,
-        params);
+    const u32 blocks = route.blocks_or(planned);
+    entry.launch({rows * blocks, block.threads, block.shared_bytes, blocks,
+                  can_start_early && !route.ordinary},
+                 stream, params);
   }
 };
 
@@ -46,6 +64,7 @@ struct Kernel {
   Spec spec;
   u32* marks;                ///< As this kernel addresses them; see report_status.
   std::optional<OnGpu> gpu;  ///< Nothing for the CPU back end.
+  cpu::Settings cpu = {};    ///< Only for the CPU back end.
 };
 
 /// Refuses a GPU that is too old for the kernels.

@@ -16,8 +16,8 @@ u32 plan_blocks_per_row(const Spec& spec, const PreparationParams& params, u32 r
 template <std::derived_from<DistributionParams> Params>
 void launch_rows(const Spec& spec, const OnGpu& gpu, u32 rows, Route route, CUstream stream,
                  const Params& params) {
-  gpu.launch(rows, plan_blocks_per_row(spec, params.preparation, rows, gpu.capacity), route, stream,
-             &params);
+  gpu.launch(rows, plan_blocks_per_row(spec, params.preparation, rows, gpu.capacity),
+             gpu.full_block, route, stream, &params);
 }
 
 }  // namespace srt::ops

@@ -1,11 +1,11 @@
 // The one way that an operation is run.
 //
 // An operation is a struct that holds one call, and has:
-//   kOp
+//   kOp                  and kSharded, if it is for a sharded spec
 //   a constructor        from the spec and the C structs, which checks sizes and dtypes
 //   params, route        the kernel's argument, and what the caller decided about the launch
 //   arrays(spec)         refuses what cannot be run, and lists the arrays of `params`
-//   run_on_cpu(spec)
+//   run_on_cpu(spec, settings)
 //   launch(spec, gpu, stream)
 #pragma once
 
@@ -17,6 +17,10 @@ namespace srt::ops {
 template <class Operation, class... Args>
 Operation make_call(const Spec& spec, const Args&... args) {
   if (spec.op != Operation::kOp) reject("the spec's op", name_of(spec.op), name_of(Operation::kOp));
+  if (spec.sharded != requires { Operation::kSharded; }) {
+    reject("the spec's sharded", spec.sharded ? "on" : "off",
+           "on for the functions that take shards, and only for those");
+  }
   return Operation(spec, args...);
 }
 
@@ -29,7 +33,7 @@ void run(const Kernel& kernel, Operation call, CUstream stream) {
   if (kernel.gpu) {
     call.launch(kernel.spec, *kernel.gpu, stream);
   } else {
-    call.run_on_cpu(kernel.spec);
+    call.run_on_cpu(kernel.spec, kernel.cpu);
   }
 }
 

@@ -12,7 +12,8 @@ struct Sample {
   Sample(const Spec& spec, const sampling_rt_sample_args& args);
 
   Arrays arrays(const Spec& spec);
-  void run_on_cpu(const Spec& spec) const;
+  Arrays arrays(const Spec& spec, Extent logits);
+  void run_on_cpu(const Spec& spec, const cpu::Settings& settings) const;
   void launch(const Spec& spec, const OnGpu& gpu, CUstream stream) const;
 
   SampleParams params{};

@@ -25,18 +25,20 @@ Score::Score(const Spec& spec, const sampling_rt_sample_args& rows,
   params.logprobs.needs_entropy |= args.entropy_gradient != nullptr;
 }
 
-Arrays Score::arrays(const Spec& spec) {
+Arrays Score::arrays(const Spec& spec) { return arrays(spec, logits_extent(spec, params)); }
+
+Arrays Score::arrays(const Spec& spec, Extent logits) {
   Arrays arrays;
   const u32 batch = params.batch;
-  check_distribution(spec, params, logits_extent(spec, params), arrays);
+  check_distribution(spec, params, logits, arrays);
   check_report(spec, params, batch, params.scored.width, arrays);
   arrays.add("tokens", params.scored, batch);
+  const u64 own_rows = spec.sharded ? logits.rows : batch;
   if (params.gradient == nullptr) {
-    refuse_unread(
-        "logprob_gradient or entropy_gradient",
-        batch > 0 && (params.logprob_gradient != nullptr || params.entropy_gradient != nullptr),
-        "without gradient");
-    return arrays;
+    if (params.logprob_gradient == nullptr && params.entropy_gradient == nullptr) return arrays;
+    // A rank with no rows goes on, so that it refuses what the others do.
+    refuse_unread("logprob_gradient or entropy_gradient", own_rows > 0, "without gradient");
+    if (batch == 0) return arrays;
   }
   require_feature(spec, "gradient", &Spec::gradient);
   if (params.entropy_gradient != nullptr) require_feature(spec, "entropy_gradient", &Spec::entropy);
@@ -47,11 +49,13 @@ Arrays Score::arrays(const Spec& spec) {
              {sizeof(float), u64{batch} * params.scored.width});
   arrays.add("entropy_gradient", params.entropy_gradient, {sizeof(float), batch});
   arrays.add("gradient", params.gradient,
-             {size_of(spec.dtype), spec.vocab, batch, params.gradient_stride});
+             {size_of(spec.dtype), spec.vocab, own_rows, params.gradient_stride});
   return arrays;
 }
 
-void Score::run_on_cpu(const Spec& spec) const { cpu::score(spec, params); }
+void Score::run_on_cpu(const Spec& spec, const cpu::Settings& settings) const {
+  cpu::score(spec, params, settings);
+}
 
 void Score::launch(const Spec& spec, const OnGpu& gpu, CUstream stream) const {
   launch_rows(spec, gpu, params.batch, route, stream, params);

@@ -12,7 +12,7 @@ struct TopK {
   TopK(const Spec& spec, const sampling_rt_topk_args& args);
 
   Arrays arrays(const Spec& spec);
-  void run_on_cpu(const Spec& spec) const;
+  void run_on_cpu(const Spec& spec, const cpu::Settings& settings) const;
   void launch(const Spec& spec, const OnGpu& gpu, CUstream stream) const;
 
   TopKParams params{};

@@ -184,7 +184,9 @@ Arrays Verify::arrays(const Spec& spec) {
   return arrays;
 }
 
-void Verify::run_on_cpu(const Spec& spec) const { cpu::verify(spec, params); }
+void Verify::run_on_cpu(const Spec& spec, const cpu::Settings& settings) const {
+  cpu::verify(spec, params, settings);
+}
 
 void Verify::launch(const Spec& spec, const OnGpu& gpu, CUstream stream) {
   params.parallel_nodes = schedule == SAMPLING_RT_SCHEDULE_AUTO

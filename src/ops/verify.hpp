@@ -13,7 +13,7 @@ struct Verify {
          const sampling_rt_verify_args& args);
 
   Arrays arrays(const Spec& spec);
-  void run_on_cpu(const Spec& spec) const;
+  void run_on_cpu(const Spec& spec, const cpu::Settings& settings) const;
   void launch(const Spec& spec, const OnGpu& gpu, CUstream stream);
 
   /// The part of `arrays` that an audit needs: the target, the drafts and the links.

@@ -16,6 +16,7 @@ constexpr bool always(const Spec& /*spec*/) { return true; }
 constexpr bool never(const Spec& /*spec*/) { return false; }
 constexpr bool samples(const Spec& spec) { return spec.op != Op::topk; }
 constexpr bool reports(const Spec& spec) { return samples(spec) && spec.op != Op::filter; }
+constexpr bool shards(const Spec& spec) { return spec.op == Op::sample || spec.op == Op::score; }
 inline bool weighs_drafts(const Spec& spec) { return spec.weighs_drafts(); }
 
 template <Op kOp>
@@ -112,6 +113,9 @@ inline constexpr std::tuple kSpecFields{
           {.applies = when::reports}),
     field("gradient", &Spec::gradient, &sampling_rt_spec::gradient,
           "For score, whether calls may ask for the gradient", {.applies = when::op_is<Op::score>}),
+    field("sharded", &Spec::sharded, &sampling_rt_spec::sharded,
+          "For sample and score, whether ranks divide the columns of the logits",
+          {.applies = when::shards}),
 };
 
 std::vector<std::string_view> spec_field_names();

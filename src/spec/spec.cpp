@@ -30,10 +30,11 @@ void settle_sampler(Spec& spec) {
   if (spec.op == Op::score && spec.logprobs == Logprobs::none) spec.logprobs = Logprobs::raw;
   if (spec.entropy && spec.logprobs == Logprobs::none)
     reject("logprobs", "none", "raw, scaled or processed with entropy, to say what that describes");
-  if (spec.vocab > kMaxVocabWithTables &&
-      (spec.has_edits() || spec.logprobs != Logprobs::none || spec.kept || spec.op == Op::verify)) {
+  if (spec.vocab > kMaxVocabWithTables && (spec.has_edits() || spec.logprobs != Logprobs::none ||
+                                           spec.kept || spec.sharded || spec.op == Op::verify)) {
     reject("vocab", spec.vocab,
-           "at most 1048576 for logit_bias, penalties, bans, logprobs, kept, score or verify");
+           "at most 1048576 for logit_bias, penalties, bans, logprobs, kept, sharded, score or "
+           "verify");
   }
   const bool has_top_k = spec.chain.has(Stage::top_k);
   if (!has_top_k && (spec.ties == Ties::top_k || !spec.chain.has(Stage::top_p)))

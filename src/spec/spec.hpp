@@ -40,6 +40,7 @@ struct Spec {
   bool entropy = false;
   bool kept = false;
   bool gradient = false;
+  bool sharded = false;
 
   auto operator<=>(const Spec&) const = default;
 
@@ -48,11 +49,16 @@ struct Spec {
   [[nodiscard]] Dtype dtype_of_draft() const { return draft_dtype.value_or(dtype); }
   [[nodiscard]] u32 vocab_of_draft() const { return draft_vocab != 0 ? draft_vocab : vocab; }
 
+  [[nodiscard]] TopKShape topk_shape(int arch) const {
+    return {vocab, k, sort == Sort::value, arch};
+  }
+
   /// That a block takes, in a module that was compiled for `arch`.
   [[nodiscard]] u32 shared_bytes(int arch) const {
-    if (op == Op::topk) return TopKShape{vocab, k, arch}.shared_bytes();
+    if (op == Op::topk) return topk_shape(arch).shared_bytes();
     return SamplerShape{
-        vocab, k, has_edits(), is_uncut(logprobs) || weighs_drafts(), entropy, op == Op::verify}
+        vocab,  k, has_edits(), is_uncut(logprobs) || weighs_drafts(), entropy, op == Op::verify,
+        sharded}
         .shared_bytes();
   }
 };

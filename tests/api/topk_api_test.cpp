@@ -58,6 +58,8 @@ TEST_CASE("bad topk arguments are refused by name, and nothing is written") {
       {[](auto& args) { args.batch = -1; }, "batch is -1"},
       {[](auto& args) { args.columns = 0; }, "columns is 0"},
       {[](auto& args) { args.columns = 8193; }, "columns is 8193, but must be from 1 to 8192"},
+      {[](auto& args) { args.k = 5; }, "k is 5, but must be from 1 to 4"},
+      {[](auto& args) { args.k = -1; }, "k is -1"},
       {[](auto& args) { args.row_stride = 7; }, "row_stride is 7"},
       {[](auto& args) { args.index_row_stride = 3; }, "index_row_stride is 3"},
       {[](auto& args) { args.value_row_stride = 4; }, "not used without values"},

@@ -58,7 +58,7 @@ Distribution oracle(std::vector<double> logits, const std::string& stages, bool 
 struct Prepared {
   Prepared(const std::vector<float>& values, const std::string& chain, bool all_ties, Ask ask)
       : spec(sample_spec(Dtype::f32, std::ssize(values), 0, true, all_ties, chain)),
-        row(spec, params_of(values, ask), params_of(values, ask).inputs_at(0)) {}
+        row(workspace, spec, params_of(values, ask), params_of(values, ask).inputs_at(0)) {}
 
   static SampleParams params_of(const std::vector<float>& values, Ask ask) {
     SampleParams params{};
@@ -98,6 +98,7 @@ struct Prepared {
   }
 
   Spec spec;
+  cpu::Workspace workspace{*cpu::supported_passes().front()};
   cpu::PreparedRow row;
 };
 

@@ -94,6 +94,7 @@ class Cluster {
       for (unsigned index = 0; index < launch.threads; ++index) {
         Lane& lane = block.warps[index / kLanes].lanes[index % kLanes];
         static_cast<Thread&>(lane) = {{index},
+                                      {launch.threads},
                                       {first_block + rank},
                                       {launch.blocks},
                                       launch.cluster_size,

@@ -80,13 +80,20 @@ nvrtcResult nvrtcDestroyProgram(nvrtcProgram* program) {
 
 nvrtcResult nvrtcCompileProgram(nvrtcProgram program, int count, const char* const* options) {
   if (!plant_fault(*program)) return NVRTC_ERROR_COMPILATION;
-  const std::string kernel =
-      "sampling_rt_" + std::filesystem::path(program->main_file).stem().string();
+  std::string entry =
+      "#include \"" SRT_SHIM "/intrinsics.hpp\"\n#include \"" + program->main_file + "\"\n";
+  const std::string& source = program->files[program->main_file];
+  constexpr std::string_view kPrefix = "sampling_rt_";
+  for (std::size_t at = source.find(kPrefix); at != std::string::npos;
+       at = source.find(kPrefix, at + 1)) {
+    const std::string kernel = source.substr(at, source.find('(', at) - at);
+    entry.append("extern \"C\" [[gnu::visibility(\"default\")]] void emulated_").append(kernel);
+    entry.append("(const void* params) { call_kernel(srt::")
+        .append(kernel)
+        .append(", params); }\n");
+  }
+  program->files["entry.cpp"] = entry;
   program->files["device/ptx.cuh"] = "#include \"" SRT_SHIM "/ptx.cuh\"";
-  program->files["entry.cpp"] =
-      "#include \"" SRT_SHIM "/intrinsics.hpp\"\n#include \"" + program->main_file +
-      "\"\nextern \"C\" [[gnu::visibility(\"default\")]] void emulated_" + kernel +
-      "(const void* params) { call_kernel(srt::" + kernel + ", params); }";
   const srt::tools::TemporaryFolder folder;
   for (const auto& [name, text] : program->files) {
     std::filesystem::create_directories(std::filesystem::path(folder / name).parent_path());

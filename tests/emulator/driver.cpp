@@ -199,7 +199,7 @@ CUresult cuFuncSetAttribute(CUfunction /*function*/, CUfunction_attribute /*whic
 
 CUresult cuOccupancyMaxPotentialClusterSize(int* size, CUfunction /*function*/,
                                             const CUlaunchConfig* /*config*/) {
-  return give(size, 8);
+  return give(size, 16);
 }
 
 CUresult cuLaunchKernelEx(const CUlaunchConfig* config, CUfunction function, void** params,

@@ -46,7 +46,8 @@ TEST_CASE("on sm_90 the sampler keeps its uniform registers, and so spills littl
     const std::string message = message_of([&] { return compiled(spec, 90, kNoSpills); });
     if (message == "nothing was thrown") return 0;
     const std::string_view before = "'sampling_rt_sample', ";
-    REQUIRE(has(message, before));
+    REQUIRE(has(message, "Registers are spilled"));
+    if (!has(message, before)) return 0;  // Only a function that it calls has spilled.
     return std::stoi(message.substr(message.find(before) + before.size()));
   };
   CHECK(spilled_bytes(kHeadline) < 100);
@@ -65,6 +66,8 @@ TEST_CASE("the extreme specs compile") {
                         R"({"op": "filter", "input": "probs", "bitmask": true})")},
       {86, with_fields(sample_spec(Dtype::f16, 270336, 1024, true, false, "hf"),
                        R"({"op": "verify", "logit_bias": true, "penalties": true})")},
+      {86, with_fields(sample_spec(Dtype::bf16, 1 << 20, 1024, true, false, "hf"),
+                       R"({"sharded": true, "logit_bias": true, "kept": true})")},
       {80, with_fields(sample_spec(Dtype::f32, 1 << 20, 0, true, false, "hf"),
                        R"({"penalties": true, "logprobs": "raw"})")},
       {86, with_fields(sample_spec(Dtype::f32, 1 << 20, 1024, true, false, "hf"),
@@ -95,7 +98,7 @@ TEST_CASE("one kernel can use both the sampler and the selector") {
     };
     struct Storage {
       sampler::RowStorage row;
-      union { sampler::ScratchStorage scratch; topk::Slots slots; };
+      union { sampler::ScratchStorage scratch; topk::Histogram histogram; };
     };
     extern "C" __global__ void sampling_rt_sample(SampleParams params) {
       Storage& s = ptx::dynamic_shared<Storage>();
@@ -103,7 +106,8 @@ TEST_CASE("one kernel can use both the sampler and the selector") {
       const sampler::Row row = sampler.begin(params, 0);
       const u32 token = sampler.choose(row, sampler.scan(row), {1, true});
       const topk::Window before(static_cast<const char*>(params.logits), token);
-      params.write_token(0, threadIdx.x, topk::list_short_row(s.slots, before).own_max);
+      topk::Scale(topk::Scale::probe(before), 0.5F).count(s.histogram, before.at(threadIdx.x));
+      params.write_token(0, threadIdx.x, s.histogram.find(topk::Team::of_block(), 1).index);
     })";
   const Spec spec = spec_with(1000, 50);
   CHECK(has_its_kernel(jit::Recipe(spec, 90, ingredients).compile(driver::Nvrtc({})), spec));

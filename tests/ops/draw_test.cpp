@@ -149,7 +149,7 @@ TEST_CASE("gpu: version 2 on a few rows of each kind", "[gpu][sanitize]") {
 }
 
 TEST_CASE("emulated: in version 2, every route gives the CPU's token", "[emulated]") {
-  CHECK(disagreements(emulated_routes({8}),
+  CHECK(disagreements(emulated_routes({16}),
                       by_proposals({{20011, 6 * kRowKinds, 0, 1},
                                     {32768, 4 * kRowKinds, 23, 2},
                                     {20011, 2 * kRowKinds, 4, 3}}),

@@ -206,15 +206,22 @@ TEST_CASE("gpu: a green context is planned for its own multiprocessors, and samp
 }
 #endif
 
+void check_that_routes_are_refused(sampling_rt::Kernel kernel) {
+  SampleArgs args;
+  for (const std::int64_t blocks : {-1, 3, 32}) {
+    args.blocks_per_row = blocks;
+    CHECK_REFUSES(kernel.sample(args), "blocks_per_row is " + std::to_string(blocks));
+  }
+}
+
+TEST_CASE("emulated: a route that is not there is refused", "[emulated]") {
+  check_that_routes_are_refused(emulated_routes()[0].kernel({SAMPLING_RT_F32, 4, 1}));
+}
+
 TEST_CASE("gpu: a device or a route that is not there is refused", "[gpu]") {
   require_gpu();
   const sampling_rt::Spec spec(SAMPLING_RT_F32, 4, 1);
-  SampleArgs args;
-  for (const std::int64_t blocks : {-1, 3, 16}) {
-    args.blocks_per_row = blocks;
-    CHECK_REFUSES(runtime().kernel(spec).sample(args),
-                  "blocks_per_row is " + std::to_string(blocks));
-  }
+  check_that_routes_are_refused(runtime().kernel(spec));
   CHECK_REFUSES(runtime().kernel(spec, 1000), "device is 1000");
   SRT_CUDA(cuCtxSetCurrent, nullptr);
   CHECK_REFUSES(runtime().kernel(spec), "no CUDA context is current");
@@ -223,7 +230,7 @@ TEST_CASE("gpu: a device or a route that is not there is refused", "[gpu]") {
 TEST_CASE("a launch plan is a power of two that the GPU allows and that shrinks with the batch") {
   for (const std::int64_t vocab : {1, 4096, 32000, 151936, 1 << 22}) {
     const Spec spec = sample_spec(Dtype::bf16, vocab, 50, true, false, "hf");
-    for (const ops::Capacity capacity : {ops::Capacity{108, 1}, {132, 8}, {20, 8}}) {
+    for (const ops::Capacity capacity : {ops::Capacity{108, 1}, {132, 16}, {20, 8}}) {
       u32 previous = capacity.largest_cluster;
       for (u32 outputs = 1; outputs < 2000; ++outputs) {
         const u32 blocks = ops::plan_blocks_per_row(spec, {}, outputs, capacity);

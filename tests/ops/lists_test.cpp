@@ -201,7 +201,7 @@ TEST_CASE("gpu: long lists edit every logit rightly, in each of their forms", "[
 
 // The first history has more distinct tokens than the largest table holds.
 TEST_CASE("emulated: long lists edit every logit rightly, in each of their forms", "[emulated]") {
-  const std::vector<Route> routes = emulated_routes({4});
+  const std::vector<Route> routes = emulated_routes({16});
   check_long_lists(routes, {Dtype::bf16, 70001, kAll, kRaw, 90000, 8}, 300, 100);
   check_long_lists(routes, {Dtype::bf16, 70001, kAll, kRaw, 500, 4}, 20000, 70001);
   check_long_lists(routes, {Dtype::bf16, 70001, kAll, kRaw, 500, 1}, 5000, 3);

@@ -1,4 +1,7 @@
 // Top-K selection against a stable sort, over many sizes and kinds of row.
+#include <array>
+#include <cmath>
+
 #include "tests/support/selection.hpp"
 #include "tools/common/gpu.hpp"
 
@@ -67,9 +70,85 @@ ON_CPU_AND_GPU(last_ties, "with ties last, topk equals a stable sort of the reve
 }
 
 TEST_CASE("emulated: topk equals a stable sort on rows of every kind", "[emulated]") {
-  const std::vector<Route> routes = emulated_routes({2, 8});
+  const std::vector<Route> routes = emulated_routes({2, 16});
   check_every_kind_of_row(routes, {{Dtype::f32, 40001, 512}, {Dtype::f32, 8000, 512}});
   check_every_kind_of_row(routes, {{Dtype::f16, 20011, 777, SAMPLING_RT_SORT_VALUE}}, true);
+}
+
+/// Each length is at an edge of a block's size or of a route, and one module serves every k.
+void check_lengths_and_ks(const std::vector<Route>& routes, Dtype dtype, sampling_rt_sort sort,
+                          std::initializer_list<std::size_t> lengths) {
+  constexpr std::int64_t kMost = 2048;
+  Random random(12);
+  for (const std::size_t columns : lengths) {
+    const Logits scores = varied_rows(kRowKinds, columns, dtype, random);
+    const Ranked ranked(scores);
+    const auto spec = sampling_rt::Spec::topk(tools::public_dtype(dtype), 1 << 20, kMost, sort);
+    for (const Route route : routes) {
+      TopKArgs args;
+      const auto most = std::min(static_cast<std::size_t>(kMost), columns + 2);
+      args.k = 1 + static_cast<std::int64_t>(random.below(random.one_of({most, most / 16 + 1})));
+      CAPTURE(name_of(dtype), columns, args.k, sort, route.blocks_per_row);
+      CHECK_SELECTS(select(route, scores, spec, args), ranked.best(args.k, sort));
+    }
+  }
+}
+
+ON_CPU_AND_GPU(any_k, "a launch selects any k up to the spec's, from rows of any length") {
+  for (const Dtype dtype : {Dtype::f32, Dtype::bf16}) {
+    check_lengths_and_ks({route, route}, dtype,
+                         dtype == Dtype::f32 ? SAMPLING_RT_SORT_VALUE : SAMPLING_RT_SORT_ASCENDING,
+                         {2, 33, 256, 1017, 1023, 1024, 2048, 3000, 4096, 8191, 16383, 16384, 16392,
+                          32768, 65537, 131072, 131080});
+  }
+}
+
+TEST_CASE("emulated: a launch selects any k up to the spec's", "[emulated]") {
+  const std::vector<Route> routes = emulated_routes({1, 2});
+  check_lengths_and_ks(routes, Dtype::bf16, SAMPLING_RT_SORT_ASCENDING,
+                       {33, 1023, 1024, 4096, 16384, 32768});
+  check_lengths_and_ks(routes, Dtype::f32, SAMPLING_RT_SORT_VALUE, {256, 3000, 33001});
+}
+
+/// The kernel fits its bins to a few scores, and these rows are unlike a bell.
+Logits rows_that_defeat_bins(std::size_t columns, Dtype dtype) {
+  Random random(13);
+  return scores_from(8, columns, dtype, [&](std::size_t row, std::size_t i) {
+    const float x = random.bell();
+    const std::array kinds{1000 + x,
+                           std::exp(6 * x),
+                           std::max(x - 2, 0.0F),
+                           i % 2 == 0 ? -1e4F : x,
+                           i < 4 || i + 128 > columns ? kInf : x,
+                           x * 1e-41F,
+                           x * 8e37F,
+                           i % 97 == 0 ? x : kNan};
+    return kinds.at(row);
+  });
+}
+
+void check_rows_that_defeat_bins(const std::vector<Route>& routes, Dtype dtype) {
+  for (const std::size_t columns : {900U, 8192U, 30000U}) {
+    const Logits scores = rows_that_defeat_bins(columns, dtype);
+    const auto spec = sampling_rt::Spec::topk(tools::public_dtype(dtype), 1 << 20, 2048);
+    TopKArgs args;
+    args.k = static_cast<std::int64_t>(columns / 16);
+    const Selected expected = Ranked(scores).best(args.k);
+    for (const Route route : routes) {
+      CAPTURE(name_of(dtype), columns, route.blocks_per_row);
+      CHECK_SELECTS(select(route, scores, spec, args), expected);
+    }
+  }
+}
+
+ON_CPU_AND_GPU(odd_rows, "topk is exact on offset, long-tailed, clipped, tiny and huge scores") {
+  for (const Dtype dtype : {Dtype::f32, Dtype::f16, Dtype::bf16})
+    check_rows_that_defeat_bins({route}, dtype);
+}
+
+TEST_CASE("emulated: topk is exact on offset, long-tailed, clipped, tiny and huge scores",
+          "[emulated]") {
+  check_rows_that_defeat_bins(emulated_routes({1, 2}), Dtype::bf16);
 }
 
 TEST_CASE("gpu: topk on a few rows of every kind, for the sanitizer", "[gpu][sanitize]") {

@@ -1,5 +1,7 @@
 """Exits, forks and interrupts, each in a process of its own."""
 
+import os
+
 import pytest
 from support import run_python
 
@@ -98,3 +100,28 @@ for module in sampling_rt.prewarm(sampling_rt.manifest(), arch="sm_90", check=Tr
 """
     lines = run_python("-c", code, SAMPLING_RT_CACHE_DIR=tmp_path).stdout.splitlines()
     assert sorted(lines) == ["sample 0 True", "sample 64 False", "topk 7 False"]
+
+
+def test_the_cpu_settings_come_from_configure_and_then_from_the_environment():
+    code = """
+import sampling_rt
+sampling_rt.configure({})
+cpu = sampling_rt.describe_system()["cpu"]
+print(cpu["threads"], cpu["isa"])
+"""
+    environment = {"SAMPLING_RT_CPU_THREADS": "7", "SAMPLING_RT_CPU_ISA": "scalar"}
+    assert run_python("-c", code.format(""), **environment).stdout == "7 scalar\n"
+    given = code.format("cpu_threads=3, cpu_isa='scalar'")
+    assert run_python("-c", given, SAMPLING_RT_CPU_THREADS="7").stdout == "3 scalar\n"
+
+
+def test_the_cpu_back_end_by_default_takes_the_cores_that_it_may_run_on(monkeypatch):
+    monkeypatch.delenv("SAMPLING_RT_CPU_THREADS", raising=False)
+    code = """
+import os, sampling_rt
+os.sched_setaffinity(0, {})
+print(sampling_rt.describe_system()["cpu"]["threads"])
+"""
+    cores = os.sched_getaffinity(0)
+    for allowed in (cores, {min(cores)}):
+        assert int(run_python("-c", code.format(allowed)).stdout) == len(allowed)

@@ -99,3 +99,15 @@ def test_a_wrong_argument_is_named_before_any_compile(backend, no_compile, name,
     arguments[name] = backend.put(value) if isinstance(value, np.ndarray) else value
     with pytest.raises(error, match=rf"\b{name}\b"):
         topk(**arguments)
+
+
+def test_one_module_serves_every_k_up_to_max_k(backend):
+    scores = backend.put(rows(3))
+    topk(scores, 1, sort="value", max_k=K)
+    before = sampling_rt.stats()["built"], sampling_rt.manifest()
+    for k in (2, 7, K):
+        assert topk(scores, k, sort="value", max_k=K).tolist() == [best(r)[:k] for r in rows(3)]
+    assert (sampling_rt.stats()["built"], sampling_rt.manifest()) == before
+    for bad in (K - 1, 8193):
+        with pytest.raises(ValueError, match=rf"max_k is {bad}, but must be from k \(16\) to 8192"):
+            topk(scores, K, max_k=bad)

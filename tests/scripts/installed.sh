@@ -13,7 +13,7 @@ cmake --install "$build" --prefix "$work/first" >/dev/null
 mv "$work/first" "$work/prefix"
 library=$(find "$work/prefix" -name libsampling_rt.so)
 expect_equal "$(objdump -p "$library" | awk '$1 == "SONAME" {print $2}')" libsampling_rt.so.0
-expect_equal "$(objdump -p "$library" | grep NEEDED | grep -E 'cuda|nvrtc|fmt|spdlog|xxhash')" ""
+expect_equal "$(objdump -p "$library" | grep NEEDED | grep -E 'cuda|nvrtc|fmt|spdlog|xxhash|hwy')" ""
 expect_equal "$(nm -D --defined-only "$library" | grep -v ' sampling_rt_')" ""
 
 strict="-Wall -Wextra -Wpedantic -Werror"

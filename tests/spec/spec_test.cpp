@@ -69,9 +69,18 @@ TEST_CASE("the vocabulary is from 1 to 2^22") {
 TEST_CASE("a block's shared memory fits every GPU at every vocabulary") {
   for (u32 vocab = 1; vocab <= 1U << 22; vocab += 1021) {
     const bool has_tables = vocab <= kMaxVocabWithTables;
-    for (const bool edits : {false, has_tables})
-      REQUIRE(SamplerShape{vocab, 1024, edits, has_tables, has_tables, has_tables}.shared_bytes() <=
-              99 * 1024);
+    for (const bool edits : {false, has_tables}) {
+      for (const bool drafts : {false, true}) {
+        const SamplerShape shape{vocab,
+                                 1024,
+                                 edits,
+                                 has_tables,
+                                 has_tables,
+                                 has_tables && drafts,
+                                 has_tables && !drafts};
+        REQUIRE(shape.shared_bytes() <= 99 * 1024);
+      }
+    }
   }
 }
 

@@ -78,7 +78,7 @@ inline sampling_rt::AuditReport audit_of_draws(Route route, const Logits& logits
   args.batch = logits.rows;
   args.tokens = tokens.data();
   args.blocks_per_row = route.blocks_per_row;
-  return runtime().kernel(spec, route.device).audit(args);
+  return route.kernel(spec).audit(args);
 }
 
 /// Whether a route draws as the CPU does from a row whose first gather overflows, and whose second

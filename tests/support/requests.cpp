@@ -147,7 +147,7 @@ Filtered filter(Route route, const Logits& logits, sampling_rt::Spec spec, Sampl
   sampling_rt::FilterArgs outputs;
   outputs.out = filtered.rows.data.data();
   outputs.out_dtype = tools::public_dtype(out);
-  runtime().kernel(spec, route.device).filter_host(args, outputs);
+  route.kernel(spec).filter_host(args, outputs);
   return filtered;
 }
 

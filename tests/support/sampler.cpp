@@ -21,7 +21,7 @@ const driver::Context& require_gpu() {
 
 std::vector<Route> gpu_routes() {
   if (require_gpu().device().arch < 90) return {{0, 1}};
-  return {{0, 1}, {0, 2}, {0, 4}, {0, 8}};
+  return {{0, 1}, {0, 2}, {0, 4}, {0, 8}, {0, 16}};
 }
 
 std::vector<Route> emulated_routes(std::initializer_list<std::int64_t> blocks) {
@@ -37,6 +37,10 @@ std::vector<Route> emulated_routes(std::initializer_list<std::int64_t> blocks) {
   return routes;
 }
 
+sampling_rt::Kernel Route::kernel(const sampling_rt::Spec& spec) const {
+  return (own_runtime != nullptr ? *own_runtime : runtime()).kernel(spec, device);
+}
+
 const sampling_rt::Runtime& runtime() {
   static const sampling_rt::Runtime shared;
   return shared;
@@ -50,7 +54,7 @@ Drawn sample(Route route, const Logits& logits, const sampling_rt::Spec& spec, S
   args.tokens = drawn.tokens.data();
   args.status = drawn.status.data();
   args.blocks_per_row = route.blocks_per_row;
-  runtime().kernel(spec, route.device).sample_host(args);
+  route.kernel(spec).sample_host(args);
   return drawn;
 }
 

@@ -25,6 +25,9 @@ struct Route {
   std::int32_t device = SAMPLING_RT_DEVICE_CPU;
   std::int64_t blocks_per_row = 0;
   bool emulated = false;
+  const sampling_rt::Runtime* own_runtime = nullptr;  ///< In place of the tests' usual one.
+
+  [[nodiscard]] sampling_rt::Kernel kernel(const sampling_rt::Spec& spec) const;
 
   /// How many trials a test of frequencies makes. An emulated block takes about a millisecond.
   [[nodiscard]] std::size_t trials(std::size_t usual, std::size_t few) const {

@@ -19,7 +19,7 @@ Selected select(Route route, const Logits& scores, const sampling_rt::Spec& spec
   if (args.scores == nullptr) args.scores = scores.data.data();
   if (args.batch == 0) args.batch = scores.rows;
   if (args.columns == 0) args.columns = scores.vocab;
-  const auto slots = static_cast<std::size_t>(args.batch * spec.k);
+  const auto slots = static_cast<std::size_t>(args.batch * (args.k == 0 ? spec.k : args.k));
   Selected selected{Wide(slots, -2), std::vector<char>(slots * size_of(scores.dtype), 1),
                     std::vector(static_cast<std::size_t>(args.batch), ~0U)};
   const bool narrow = args.index_dtype == SAMPLING_RT_I32;
@@ -28,7 +28,7 @@ Selected select(Route route, const Logits& scores, const sampling_rt::Spec& spec
   args.values = selected.values.data();
   args.status = selected.status.data();
   args.blocks_per_row = route.blocks_per_row;
-  runtime().kernel(spec, route.device).topk_host(args);
+  route.kernel(spec).topk_host(args);
   if (narrow) std::ranges::copy(narrow_indices, selected.indices.begin());
   return selected;
 }

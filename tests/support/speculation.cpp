@@ -26,7 +26,7 @@ Verified verify(Route route, const Logits& logits, const sampling_rt::Spec& spec
     args.accepted = verified.accepted.data();
     args.path = verified.path.data();
     args.schedule = schedule;
-    runtime().kernel(spec, route.device).verify_host(target, args);
+    route.kernel(spec).verify_host(target, args);
     return verified;
   };
   Verified in_turn = run(SAMPLING_RT_SCHEDULE_IN_TURN);

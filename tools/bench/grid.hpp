@@ -45,14 +45,20 @@ struct Grid {
     }
     return all;
   }
+
+  [[nodiscard]] std::vector<SelectionWork> chosen_selection() const {
+    std::vector<SelectionWork> all = chosen(all_selection_work());
+    for (SelectionWork& one : all) {
+      if (!dtypes.empty()) one.dtypes = dtypes;
+      if (!vocabs.empty()) one.columns = vocabs;
+      if (!batches.empty()) one.batches = batches;
+      if (!ks.empty()) one.ks = ks;
+    }
+    return all;
+  }
 };
 
-template <class T>
-void fill_in(std::vector<T>& given, std::initializer_list<T> usual) {
-  if (given.empty()) given.assign(usual.begin(), usual.end());
-}
-
 std::vector<Result> time_sampling(Grid grid, const driver::Device& device, const Timer& timer);
-std::vector<Result> time_selection(Grid grid, const Timer& timer);
+std::vector<Result> time_selection(const Grid& grid, const Timer& timer);
 
 }  // namespace srt::bench

@@ -21,7 +21,7 @@ struct Options {
 nlohmann::ordered_json measure(const Options& options, const driver::Device& device) {
   const Grid& grid = options.grid;
   const bool samples = !grid.chosen_sampling().empty();
-  const bool selects = grid.has(Op::topk) && !grid.chosen(all_selection_work()).empty() &&
+  const bool selects = grid.has(Op::topk) && !grid.chosen_selection().empty() &&
                        grid.logits.empty() && grid.search == 0;
   if (!samples && !selects) fail(Fault::invalid_argument, "the flags leave nothing to time");
   if (!selects && !grid.ks.empty()) fail(Fault::invalid_argument, "--k is only for topk");

@@ -32,7 +32,7 @@ Json judge(const std::vector<const Result*>& cells, Line line, bool in_every_cel
 }
 
 /// Each piece of work is judged alone, so an easy one cannot carry a hard one on the same line.
-/// A search lists its slowest requests first.
+/// Where every cell counts, as in a search, the slowest work comes first.
 Json verdicts(const std::vector<Result>& results) {
   std::map<std::tuple<Op, Bar, std::string>, std::vector<const Result*>> groups;
   for (const Result& result : results)

@@ -165,7 +165,7 @@ class Sampling {
 }  // namespace
 
 std::vector<Result> time_sampling(Grid grid, const driver::Device& device, const Timer& timer) {
-  fill_in<std::string>(grid.dtypes, {"f32", "bf16"});
+  if (grid.dtypes.empty()) grid.dtypes = {"f32", "bf16"};
   return Sampling(grid, device.arch, timer).run();
 }
 

@@ -25,14 +25,13 @@ std::string file_for(std::string_view name, const tools::Logits& logits) {
 }
 
 /// Of the inputs that a row uses only in part, or not at all.
-std::map<std::string, std::int32_t> used_columns(const Extras& extras) {
-  std::map<std::string, std::int32_t> used{
-      {"bias_ids", extras.bias.length},
-      {"bias_values", extras.bias.length},
-      {"prompt", extras.repetition != 1 ? extras.prompt.length : 0},
-      {"output", extras.has_penalties() ? extras.output.length : 0}};
-  if (extras.mask == Mask::unused) used["mask"] = 0;
-  if (extras.repetition == 1) used["prompt_bitmask"] = 0;
+std::map<std::string, std::int64_t> used_columns(const UsedWords& words) {
+  std::map<std::string, std::int64_t> used{{"bias_ids", words.bias},
+                                           {"bias_values", words.bias},
+                                           {"prompt", words.prompt},
+                                           {"output", words.output}};
+  if (words.mask == 0) used["mask"] = 0;
+  if (words.prompt == 0) used["prompt_bitmask"] = 0;
   return used;
 }
 
@@ -73,7 +72,7 @@ Json SavedInputs::task(const Work& work, const WorkRows& rows) {
                          {"frequency", extras.frequency},
                          {"presence", extras.presence}};
   }
-  for (const auto& [role, used] : used_columns(work.extras)) {
+  for (const auto& [role, used] : used_columns(work.extras.used_words(logits.vocab))) {
     if (inputs.contains(role)) task["inputs"][role]["used_columns"] = used;
   }
   if (work.logprobs) task["top_logprobs"] = *work.logprobs;

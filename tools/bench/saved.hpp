@@ -10,7 +10,8 @@
 namespace srt::bench {
 
 /// A file holds bare elements, row after row. Call c of a cell reads the rows from c * batch on
-/// (times the nodes, to verify), and row r of those is the file's row r modulo its count.
+/// (times the nodes, to verify), and row r of those is the file's row r modulo its count. Where an
+/// input has "used_columns", a row uses only that many of its first columns.
 class SavedInputs {
  public:
   /// With no folder, nothing is saved and every task is null.

@@ -94,11 +94,7 @@ class SelectionCell {
 
 }  // namespace
 
-std::vector<Result> time_selection(Grid grid, const Timer& timer) {
-  fill_in<std::string>(grid.dtypes, {"f32"});
-  fill_in<std::int64_t>(grid.vocabs, {8192, 32768, 131072, 1048576});
-  fill_in<std::int64_t>(grid.batches, {1, 8, 64, 128});
-  fill_in<std::int64_t>(grid.ks, {512, 1024, 2048});
+std::vector<Result> time_selection(const Grid& grid, const Timer& timer) {
   const sampling_rt::Runtime runtime;
   SavedInputs saved(grid.inputs_folder);
   std::vector<Result> results;
@@ -107,10 +103,10 @@ std::vector<Result> time_selection(Grid grid, const Timer& timer) {
     const tools::Logits& host = rows.host();
     const Json task = saved.task(work, host);
     const bool compares_modes = !grid.kernels_only && work.scores == Scores::normal;
-    for (const std::int64_t batch : grid.batches) {
+    for (const std::int64_t batch : work.batches) {
       const std::size_t bytes = rows.bytes_of(batch);
       const double read = timer.time_reading(rows.on_device(0), bytes, calls_for(bytes));
-      for (const std::int64_t k : grid.ks) {
+      for (const std::int64_t k : work.ks) {
         const SelectionCell cell(runtime, rows, batch, k);
         const auto time = [&](bool deterministic) {
           return cell.time(timer, deterministic, grid.launch);
@@ -122,16 +118,16 @@ std::vector<Result> time_selection(Grid grid, const Timer& timer) {
       }
     }
   };
-  for (const std::int64_t columns : grid.vocabs) {
-    for (const SelectionWork& work : grid.chosen(all_selection_work())) {
+  for (const SelectionWork& work : grid.chosen_selection()) {
+    for (const std::int64_t columns : work.columns) {
       const std::vector<float> scores = score_rows(work.scores, columns);
-      for (const std::string& dtype : grid.dtypes) {
+      for (const std::string& dtype : work.dtypes) {
         time_on(DeviceRows::for_batches(tools::Logits::of(scores, columns, parse_dtype(dtype)),
-                                        grid.batches),
+                                        work.batches),
                 work);
       }
     }
-    fmt::print(stderr, "measured selection from {} columns\n", columns);
+    fmt::print(stderr, "measured {}\n", work.name);
   }
   return results;
 }

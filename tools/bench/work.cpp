@@ -10,12 +10,17 @@ const char* name_of(Rows rows) {
       static_cast<std::size_t>(rows));
 }
 
-std::size_t Extras::used_bytes(std::int64_t vocab) const {
+UsedWords Extras::used_words(std::int64_t vocab) const {
   const std::int64_t bits = (vocab + 31) / 32;
-  std::int64_t words = (mask == Mask::half ? bits : 0) + 2 * std::int64_t{bias.length};
-  if (repetition != 1) words += dense ? bits : prompt.length;
-  if (has_penalties()) words += dense ? vocab : output.length;
-  return 4 * static_cast<std::size_t>(words);
+  UsedWords used{.mask = mask == Mask::half ? bits : 0, .bias = bias.length};
+  if (repetition != 1) used.prompt = dense ? bits : prompt.length;
+  if (has_penalties()) used.output = dense ? vocab : output.length;
+  return used;
+}
+
+std::size_t Extras::used_bytes(std::int64_t vocab) const {
+  const UsedWords used = used_words(vocab);
+  return 4 * static_cast<std::size_t>(used.mask + 2 * used.bias + used.prompt + used.output);
 }
 
 std::int32_t Work::largest_top_k() const {
@@ -100,14 +105,17 @@ Work at_temperature(Work work, float temperature) {
   return work;
 }
 
-Bar SelectionWork::bar(std::int64_t columns) const {
-  const Bar usual = columns <= 32768 ? Bar{{1.3, 8}, {1.1, 4}} : Bar{{1.3, 12}, {1.1, 6}};
+Bar SelectionWork::bar(std::int64_t length) const {
+  const Bar usual = length <= 1024    ? Bar{{2, 8}, {1.25, 4}, true}
+                    : length <= 32768 ? Bar{{1.3, 8}, {1.1, 4}}
+                                      : Bar{{1.3, 12}, {1.1, 6}};
   if (scores == Scores::normal) return usual;
   return {usual.must.times(3), usual.goal.times(1.5)};
 }
 
 std::vector<SelectionWork> all_selection_work() {
   return {{"select", Scores::normal},
+          {"short/select", Scores::normal, {"f32", "bf16"}, {256, 512, 1024}, {4096}, {8, 32}},
           {"rounded/select", Scores::rounded},
           {"equal/select", Scores::equal},
           {"plateaus/select", Scores::plateaus},

@@ -66,6 +66,14 @@ enum class Mask {
   unused,  ///< Masks are passed, and no row picks one.
 };
 
+/// How many words of each input a row uses. A bias has that many ids, and as many values.
+struct UsedWords {
+  std::int64_t mask = 0;
+  std::int64_t bias = 0;
+  std::int64_t prompt = 0;
+  std::int64_t output = 0;
+};
+
 /// What each request brings beside its logits.
 struct Extras {
   Mask mask = Mask::none;
@@ -82,6 +90,8 @@ struct Extras {
   [[nodiscard]] bool has_penalties() const {
     return repetition != 1 || frequency != 0 || presence != 0;
   }
+
+  [[nodiscard]] UsedWords used_words(std::int64_t vocab) const;
 
   /// Of the mask and the lists that a row uses. R counts them.
   [[nodiscard]] std::size_t used_bytes(std::int64_t vocab) const;
@@ -149,8 +159,12 @@ enum class Scores { normal, rounded, equal, plateaus, sorted, clustered, periodi
 struct SelectionWork {
   std::string name;
   Scores scores;
+  std::vector<std::string> dtypes = {"f32"};  ///< Unless the grid names its own; likewise the rest.
+  std::vector<std::int64_t> columns = {8192, 32768, 131072, 1048576};
+  std::vector<std::int64_t> batches = {1, 8, 64, 128};
+  std::vector<std::int64_t> ks = {512, 1024, 2048};
 
-  [[nodiscard]] Bar bar(std::int64_t columns) const;
+  [[nodiscard]] Bar bar(std::int64_t length) const;
 };
 
 std::vector<SelectionWork> all_selection_work();

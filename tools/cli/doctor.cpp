@@ -42,6 +42,7 @@ int doctor(const Common& common) {
     print(fmt::format("cuda:{}", device["ordinal"].get<int>()), device,
           {{"name", ""}, {"arch", ""}});
   }
+  print("cpu", system["cpu"], {{"isa", ""}});
   for (const Json& folder : system["readonly_dirs"]) print("layer", folder, {{"path", ""}});
   print("cache", system["cache"], {{"path", ""}});
   if (system.contains("log")) print("log", system["log"], {{"path", ""}});

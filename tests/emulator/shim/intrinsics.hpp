@@ -14,6 +14,7 @@
 
 #define threadIdx (::srt::emulator::running->index)
 #define blockIdx (::srt::emulator::running->block)
+#define blockDim (::srt::emulator::running->threads)
 #define gridDim (::srt::emulator::running->grid)
 
 struct alignas(8) uint2 {
@@ -49,6 +50,7 @@ inline int __clzll(unsigned long long x) { return std::countl_zero(x); }
 inline int __ffs(unsigned x) { return x == 0 ? 0 : std::countr_zero(x) + 1; }
 inline unsigned __umulhi(unsigned a, unsigned b) { return std::uint64_t{a} * b >> 32; }
 inline float __fdividef(float a, float b) { return a / b; }
+inline float __saturatef(float x) { return x > 0 ? min(x, 1.0F) : 0; }
 inline float __log2f(float x) { return std::log2(x); }
 inline float __logf(float x) { return std::log(x); }
 

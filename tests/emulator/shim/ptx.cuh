@@ -11,6 +11,11 @@ T load(const T* address) {
   return *address;
 }
 
+template <class T>
+void store(T* address, T value) {
+  *address = value;
+}
+
 template <class Storage>
 Storage& dynamic_shared() {
   return *reinterpret_cast<Storage*>(emulator::running->shared);
@@ -19,7 +24,16 @@ Storage& dynamic_shared() {
 inline u32 dynamic_shared_bytes() { return emulator::running->shared_bytes; }
 inline u32 peek(const u32& shared) { return shared; }
 
-inline const char* opaque(const char* address) { return address; }
+inline void increment(u32* counters, u32 from, u32 back) { ++counters[from - back]; }
+
+inline void store_if(bool wanted, u16* shared, u32 value) {
+  if (wanted) *shared = value;
+}
+
+template <class T>
+T* opaque(T* address) {
+  return address;
+}
 
 inline void prefetch_to_l1(const void* /*address*/) {}
 inline void prefetch_to_l2(const void* /*address*/) {}
@@ -51,6 +65,13 @@ u32 packed_max(u32 a, u32 b) {
 template <Dtype kDtype>
 u32 packed_min_or_nan(u32 a, u32 b) {
   return packed<kDtype>(a, b, [](float x, float y) { return x <= y || isnan(x); });
+}
+
+template <Dtype kDtype>
+u32 packed_at_least(u32 a, u32 b) {
+  const auto value = kDtype == Dtype::f16 ? f16_to_f32 : bf16_to_f32;
+  return (value(a) >= value(b) ? 0xffffU : 0) |
+         (value(a >> 16) >= value(b >> 16) ? 0xffff0000U : 0);
 }
 
 template <u32 kSelector>

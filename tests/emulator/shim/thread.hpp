@@ -16,6 +16,7 @@ struct Index {
 
 struct Thread {
   Index index;
+  Index threads;
   Index block;
   Index grid;
   unsigned cluster_size;
