@@ -32,13 +32,14 @@ __version__ = VERSION
 register_ops_with_torch()
 
 if TYPE_CHECKING:
+    from . import distributed as distributed
     from . import transformers as transformers
 else:
 
     def __getattr__(name):
-        """Imports the plug-in for transformers, and so that engine, when it is first named."""
-        if name == "transformers":
-            return importlib.import_module(".transformers", __name__)
+        """Imports a module that needs torch or an engine when it is first named."""
+        if name in ("distributed", "transformers"):
+            return importlib.import_module(f".{name}", __name__)
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 
 

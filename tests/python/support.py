@@ -7,6 +7,7 @@ import ml_dtypes
 import numpy as np
 import pytest
 import torch
+from huggingface_hub import hf_hub_download
 from safetensors.torch import load_file
 
 ROOT = Path(__file__).parents[2]
@@ -49,6 +50,16 @@ def rows(batch, columns=VOCAB, seed=0):
 
 def recorded_logits():
     return load_file(RECORDING)["logits"]
+
+
+def real_model(*names):
+    for name in names or ("HuggingFaceTB/SmolLM2-135M-Instruct", "distilbert/distilgpt2"):
+        try:
+            hf_hub_download(name, "model.safetensors")
+            return name
+        except OSError:
+            continue
+    pytest.skip("no model can be downloaded")
 
 
 def run_python(*arguments, check=True, **variables):

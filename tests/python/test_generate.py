@@ -4,8 +4,7 @@ import json
 import socket
 
 import pytest
-from huggingface_hub import hf_hub_download
-from support import ROOT, run_python
+from support import ROOT, real_model, run_python
 
 EXAMPLE = ROOT / "examples/generate.py"
 TOP_K = 50
@@ -19,16 +18,6 @@ if os.environ["RANK"] == os.environ["GREEDY_RANK"]:
     sampling_rt.sample = lambda logits, **options: logits.argmax(-1)
 runpy.run_path(os.environ["EXAMPLE"], run_name="__main__")
 """
-
-
-def real_model(*names):
-    for name in names or ("HuggingFaceTB/SmolLM2-135M-Instruct", "distilbert/distilgpt2"):
-        try:
-            hf_hub_download(name, "model.safetensors")
-            return name
-        except OSError:
-            continue
-    pytest.skip("no model can be downloaded")
 
 
 def test_four_processes_on_one_cache(tmp_path, device):
