@@ -1,269 +1,189 @@
 """The benchmark's peers and its checks of them, on the CPU."""
 
-from dataclasses import asdict, replace
+import os
+import time
+from argparse import Namespace
+from dataclasses import replace
 
 import pytest
 import torch
+from safetensors.torch import save_file
 
-import sampling_rt
-from tools.peers import grid, report, roster, torch_peers
-from tools.peers.checks import Checker, WrongOutput
-from tools.peers.extras import with_extras
-from tools.peers.inputs import Files, calls_of
-from tools.peers.reference import Reference
-from tools.peers.task import Parameters, Penalties, Task
-from tools.peers.timer import DeviceLost, Graph, time_calls
+from tools.peers import measure, ours, report, results, torch_peers
+from tools.peers.__main__ import parse, supervise
+from tools.peers.cells import CELLS, Cell
+from tools.peers.checks import WrongOutput, check_for
+from tools.peers.inputs import inputs_of, lengths_of, widened
+from tools.peers.reference import Parameters, Reference
+from tools.peers.results import OURS, DeviceLost
 
-ROWS, VOCAB, BATCH, CALLS = 64, 1000, 48, 16
-USUAL = Parameters(top_k=50, top_p=0.9)
-GREEDY = Parameters(temperature=0)
-
-
-def sampling(*rows, op="sample", **fields):
-    return Task(op, max(row.top_k for row in rows), rows, **fields)
-
-
-REQUEST = sampling(Parameters(top_k=50), penalties=Penalties(1.5, 0.2, 0.3))
-VERIFY = sampling(Parameters(top_p=0.9), op="verify", drafts=4)
-SELECT = Task("topk", 100)
-TASKS = {
-    "greedy": sampling(GREEDY),
-    "temperature": sampling(Parameters(0.8)),
-    "top-k": sampling(Parameters(top_k=64)),
-    "top-k-p": sampling(USUAL),
-    "top-p": sampling(Parameters(1.5, top_p=0.8)),
-    "min-p": sampling(Parameters(min_p=0.05)),
-    "joint": sampling(USUAL, chain="joint"),
-    "per-row": sampling(USUAL, Parameters(0.7, 20, 0.8), Parameters(1.2, 5)),
-    "mixed": sampling(GREEDY, USUAL, Parameters(top_p=0.9), Parameters(min_p=0.1), Parameters(2)),
-    "request": REQUEST,
-    "logprobs": replace(REQUEST, top_logprobs=5),
-    "own-logprob": sampling(Parameters(), top_logprobs=0),
-    "top-p-logprobs": sampling(Parameters(top_p=0.9), top_logprobs=20),
-    "filter-softmax": sampling(Parameters(0.8), op="filter"),
-    "filter-top-k-p": sampling(USUAL, op="filter"),
-    "select": SELECT,
+RECORDED = torch.randn(64, 400, generator=torch.Generator().manual_seed(1)).bfloat16() * 2
+CALLS = 64
+SMALL = {
+    f"{cell.work}, {cell.windows}": replace(cell, columns=1000, batch=16, k=min(cell.k, 100))
+    for cell in CELLS
 }
+USUAL = SMALL["k = 50, p = 0.9, bf16 logits, whole"]
+DECODE = SMALL["f32, K = 2048, decode"]
 
 
-@pytest.fixture(autouse=True)
-def seeded():
-    torch.manual_seed(0)
+def outputs_of(launch, rows):
+    return torch.stack([launch(rows[call], call) for call in range(CALLS)])
 
 
-def ids(width, low=0, high=VOCAB):
-    return torch.randint(low, high, (ROWS, width), dtype=torch.int32)
+def check(cell, route, spoil=lambda outputs: outputs):
+    inputs = inputs_of(cell, RECORDED, "cpu")
+    check_for(cell, inputs)(spoil(outputs_of(route(cell, inputs.lengths), inputs.rows)))
 
 
-def inputs_for(task, logits):
-    if task.penalties:
-        lists = {"mask": ids(32, -(2**31), 2**31), "prompt": ids(300), "output": ids(300)}
-        return {"logits": logits, "bias_ids": ids(8), "bias_values": torch.randn(ROWS, 8), **lists}
-    if task.drafts:
-        probs = (logits + torch.randn_like(logits)).softmax(1)
-        return {"logits": logits, "draft_probs": probs, "draft_tokens": probs.multinomial(1).int()}
-    return {"logits": logits}
+@pytest.mark.parametrize("contestant", [ours, torch_peers])
+@pytest.mark.parametrize("name", SMALL)
+def test_right_outputs_pass_the_checks(name, contestant):
+    (route,) = contestant.routes(SMALL[name]).values()
+    check(SMALL[name], route)
 
 
-def check(task, route, logits=None):
-    inputs = inputs_for(task, 2.5 * torch.randn(ROWS, VOCAB) if logits is None else logits)
-    outputs = [route(task, call) for call in calls_of(task, inputs, BATCH, CALLS)]
-    Checker(inputs["logits"]).check(task, inputs, BATCH, outputs)
+def quantiles(logits, top_k, top_p):
+    return Reference(logits).quantiles(Parameters(top_k=top_k, top_p=top_p), "hf")
 
 
-@pytest.mark.parametrize("spread", [2.5, 0])
-@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
-@pytest.mark.parametrize("name", TASKS)
-def test_torch_peers_pass_the_checks(name, dtype, spread):
-    peers = torch_peers.sort_based, torch_peers.topk_first, torch_peers.selector
-    routes = [route for peer in peers for route in peer(TASKS[name]).values()]
-    assert routes
-    for route in routes:
-        check(TASKS[name], route, (spread * torch.randn(ROWS, VOCAB)).to(dtype))
+def test_quantiles_are_the_middles_of_tie_groups():
+    logits = torch.tensor([[0.2, 0.4, 0.2, 0.15, 0.05]]).log()
+    assert quantiles(logits, 0, 1)[0].tolist() == pytest.approx([0.6, 0.2, 0.6, 0.875, 0.975])
+    expected = pytest.approx([0.75, 0.25, 0.75, torch.nan, torch.nan], nan_ok=True)
+    assert quantiles(logits, 2, 1)[0].tolist() == expected
+    assert quantiles(logits, 0, 0.5)[0].tolist() == expected
 
 
 @pytest.mark.parametrize(
-    ("penalties", "make"),
-    [
-        (Penalties(1, 0, 1.5), lambda: {"output": ids(300)}),
-        (Penalties(2, 0.5, 0), lambda: {"output": ids(300)}),
-        (Penalties(1, 0.5, 1), lambda: {"output_counts": ids(VOCAB, 0, 3)}),
-        (
-            Penalties(2, 0, 0),
-            lambda: {"output_counts": ids(VOCAB, 0, 2), "prompt_bitmask": ids(32, 0, 2**31)},
-        ),
-        (Penalties(1, 0, 0), lambda: {"bias_ids": ids(300), "bias_values": ids(300, -5, 5) * 1.0}),
-    ],
+    ("changes", "message"),
+    [({"k": 0}, "admissible"), ({"top_p": 1}, "admissible"), ({"greedy": True}, "mean quantile")],
 )
-def test_a_peer_applies_each_kind_of_list_alone(penalties, make):
-    task = sampling(Parameters(top_k=20), penalties=penalties)
-    inputs = {"logits": 2.5 * torch.randn(ROWS, VOCAB), **make()}
-    calls, checker = calls_of(task, inputs, BATCH, CALLS), Checker(inputs["logits"])
-    route = with_extras(torch_peers.by_topk)
-    checker.check(task, inputs, BATCH, [route(task, call) for call in calls])
-    with pytest.raises(WrongOutput, match="admissible"):
-        checker.check(task, inputs, BATCH, [torch_peers.by_topk(task, call) for call in calls])
+def test_draws_from_another_distribution_fail(changes, message):
+    with pytest.raises(WrongOutput, match=message):
+        check(USUAL, lambda cell, lengths: ours.sample(replace(cell, **changes), lengths))
 
 
-def test_a_peer_gets_only_the_used_part_of_a_list(tmp_path):
-    torch.arange(6, dtype=torch.int32).numpy().tofile(tmp_path / "ids")
-    saved = {"file": "ids", "dtype": "i32", "rows": 2, "columns": 3}
-    roles = {"a": saved, "b": saved | {"used_columns": 1}, "c": saved | {"used_columns": 0}}
-    used = Files(tmp_path, "cpu").read_used(roles)
-    assert {role: rows.tolist() for role, rows in used.items()} == {
-        "a": [[0, 1, 2], [3, 4, 5]],
-        "b": [[0], [3]],
-    }
+def with_index(value):
+    def spoil(outputs):
+        outputs[..., 0] = value(outputs)
+        return outputs
 
-
-def test_the_reference_closes_a_cut_over_ties():
-    logits = torch.tensor([[0.2, 0.5, 0.1, 0.2]]).log()
-    quantiles = Reference(logits).quantiles(Parameters(top_p=0.6), "hf")
-    expected = torch.tensor([[0.7 / 0.9, 0.25 / 0.9, torch.nan, 0.7 / 0.9]])
-    torch.testing.assert_close(quantiles, expected, equal_nan=True)
-
-
-def sorting_with(**changes):
-    return lambda task, call: torch_peers.by_sorting(task, replace(call, **changes))
-
-
-def request_with(**changes):
-    return lambda task, call: with_extras(torch_peers.by_topk)(replace(task, **changes), call)
-
-
-def selecting(change):
-    return lambda task, call: change(*call.logits.topk(task.k + 1))
-
-
-def verified(_, call):
-    nodes = call.logits.unflatten(0, (-1, 5))
-    drafts, probs = call.lists["draft_tokens"], call.lists["draft_probs"]
-    return sampling_rt.verify(nodes, drafts, draft_probs=probs, top_p=0.9, seed=call.seed).tokens
-
-
-def accepting_all(task, call):
-    own = torch_peers.by_sorting(replace(task, op="sample"), call).view(-1, 5)
-    return torch.cat([call.lists["draft_tokens"], own[:, 4:]], 1)
-
-
-def rejecting_all(task, call):
-    own = torch_peers.by_sorting(replace(task, op="sample"), call).view(-1, 5)
-    return own.index_fill(1, torch.arange(1, 5), -1)
-
-
-def shifted_logprobs(task, call):
-    *rest, top = with_extras(torch_peers.by_topk)(task, call)
-    return *rest, top + 0.01
-
-
-def test_a_right_verifier_passes_the_checks_and_a_shifted_one_fails():
-    check(VERIFY, verified)
-    with pytest.raises(WrongOutput):
-        check(VERIFY, lambda task, call: verified(task, call).roll(1, 0))
+    return spoil
 
 
 @pytest.mark.parametrize(
-    ("task", "route", "cause"),
+    ("spoil", "message"),
     [
-        (TASKS["top-k-p"], sorting_with(top_p=0.95), "admissible"),
-        (TASKS["top-k"], sorting_with(top_k=80), "admissible"),
-        (TASKS["min-p"], sorting_with(min_p=0.03), "admissible"),
-        (TASKS["greedy"], sorting_with(top_k=2), "admissible"),
-        (TASKS["per-row"], sorting_with(top_k=50), "admissible"),
-        (TASKS["top-p"], sorting_with(top_k=1), "mean quantile"),
-        (TASKS["temperature"], sorting_with(temperature=1.5), "mean quantile"),
-        (TASKS["temperature"], lambda *_: torch.full((BATCH,), VOCAB), "outside the row"),
-        (REQUEST, torch_peers.by_topk, "admissible"),
-        (REQUEST, request_with(penalties=Penalties(1, 0.2, 0.3)), "admissible"),
-        (TASKS["logprobs"], shifted_logprobs, "top logprob"),
-        (TASKS["filter-top-k-p"], sorting_with(top_p=None), "admissible"),
-        (TASKS["filter-top-k-p"], sorting_with(top_p=0.8), "too few"),
-        (TASKS["filter-softmax"], sorting_with(temperature=0.81), "probabilities are wrong"),
-        (VERIFY, accepting_all, "admissible"),
-        (VERIFY, rejecting_all, "rejected draft"),
-        (SELECT, selecting(lambda v, i: (v[:, 1:], i[:, 1:])), "not the largest"),
-        (SELECT, selecting(lambda v, i: (v[:, :-1], i[:, 1:])), "not its index's"),
-        (SELECT, selecting(lambda v, i: (v[:, [0] * 100], i[:, [0] * 100])), "repeated"),
+        (lambda outputs: outputs[..., 1:], "not K"),
+        (with_index(lambda _: -2), "outside its window"),
+        (with_index(lambda _: lengths_of(DECODE)), "outside its window"),
+        (with_index(lambda _: -1), "too few"),
+        (with_index(lambda outputs: outputs[..., 1].clone()), "repeated"),
+        (lambda outputs: outputs.roll(1, 0), "not the largest"),
     ],
 )
-def test_the_checks_fail_a_wrong_peer(task, route, cause):
-    with pytest.raises(WrongOutput, match=cause):
-        check(task, route)
+def test_wrong_selections_fail(spoil, message):
+    with pytest.raises(WrongOutput, match=message):
+        check(DECODE, torch_peers.select, lambda out: spoil(out.sort(descending=True).values))
 
 
-class SteadyTimer:
-    """Runs calls on the CPU, and says that each took the same time."""
+def test_rows_are_widened_and_windowed_as_documented():
+    assert widened(torch.tensor([[1.0, 2.0]]), 5).tolist() == [[1, 2, -5, -4, -5]]
+    cell = Cell("selection", "", "f32", 1024, 3)
+    assert lengths_of(replace(cell, windows="prefill")).tolist() == [1022, 1023, 1024]
+    assert sorted(lengths_of(replace(cell, windows="decode")).tolist()) == [32, 181, 1024]
 
-    device = "cpu"
 
-    def __init__(self, microseconds):
-        self.microseconds = microseconds
-
-    def capture(self, enqueue, calls):
-        return Graph(None, [enqueue(call) for call in range(calls)])
-
-    def replay(self, graphs):
-        return [self.microseconds * len(graph.outputs) for graph in graphs]
+class HostTimer:
+    card, device = "a CPU", "cpu"
 
     def wait(self):
         pass
 
-    trim = wait
+    def trim(self):
+        pass
+
+    def time(self, launch, rows):
+        return {"time_us": 1.0}, outputs_of(launch, rows)
 
 
-@pytest.mark.parametrize(("microseconds", "calls"), [(1, 256), (50, 20), (5000, 4)])
-def test_a_slow_peer_gets_a_shorter_graph(microseconds, calls):
-    assert time_calls(SteadyTimer(microseconds), int, 256) == (microseconds, list(range(calls)))
+def lose_device(*_):
+    raise DeviceLost("on purpose")
 
 
-@pytest.fixture
-def results(tmp_path):
-    """One cell, in which we took 10 microseconds."""
-    torch.randn(ROWS, VOCAB).numpy().tofile(tmp_path / "rows.bin")
-    cell = {"work": "usual", "op": "sample", "dtype": "f32", "vocab": VOCAB, "k": 50, "batch": 8}
-    cell |= {"calls": 4, "read_us": 1.0, "time_us": 10.0, "parameters": [asdict(USUAL)]}
-    saved = {"file": "rows.bin", "dtype": "f32", "rows": ROWS, "columns": VOCAB}
-    run = {"cells": [cell | {"inputs": {"logits": saved}}], "lines": [], "costs": []}
-    return {"card": "none", "runs": {"grid": run}}
+def troubled_routes(cell):
+    return {
+        "wrong": lambda *_: lambda rows, _: rows.argmin(1),
+        "raises": lambda *_: 1 / 0,
+        "crashes": lambda *_: os._exit(9),
+        "stalls": lambda *_: time.sleep(60),
+        "loses": lose_device,
+    } | torch_peers.routes(cell)
 
 
-def measure(results, folder, microseconds, names=("torch-sort",), **others):
-    timer = SteadyTimer(microseconds)
-    peers = roster.Roster(list(names), results, timer)
-    peers.peers |= {name: lambda _, route=route: {"only": route} for name, route in others.items()}
-    list(grid.measure_cells(results["runs"]["grid"]["cells"], folder, peers, timer))
+def on_host(options, cells):
+    torch.set_num_threads(1)  # A fork has none of its parent's OpenMP threads.
+    measure.Run(options, HostTimer()).finish(cells)
 
 
-@pytest.mark.parametrize(("microseconds", "ratio"), [(25, "2.5 (2.50)"), (8, "0.8 (0.80)")])
-def test_a_faster_peer_is_a_loss(results, tmp_path, microseconds, ratio):
-    measure(results, tmp_path, microseconds)
-    faster = "grid: usual, f32, 8 x 1000: torch-sort is faster, 8.0 to 10.0 us"
-    assert report.losses(results) == ([faster] if microseconds < 10 else [])
-    assert f"| `usual` | {ratio} |" in report.text_of(results, with_times=True)
+def test_a_peer_in_trouble_is_named_and_stops_no_other(tmp_path, monkeypatch, capsys):
+    monkeypatch.setitem(results.CONTESTANTS, "absent", ("nowhere", "nowhere", "routes"))
+    monkeypatch.setitem(results.CONTESTANTS, "troubled", ("torch", "torch_peers", "troubled"))
+    monkeypatch.setattr(torch_peers, "troubled", troubled_routes, raising=False)
+    monkeypatch.setattr(measure.floor, "readers", lambda _: [lambda rows, _: rows[0, 0]])
+    save_file({"logits": RECORDED}, tmp_path / "rows")
+    peers = ["absent", "troubled", "torch"]
+    options = Namespace(json=tmp_path / "json", logits=tmp_path / "rows", peers=peers, patience=3)
+    found = supervise(on_host, options, [USUAL, replace(USUAL, batch=8)])
+
+    for cell in found["cells"].values():
+        assert results.best_times(cell) == {OURS: 1, "troubled": 1, "torch": 1}
+    report.show(found)
+    text = capsys.readouterr().out
+    assert f"torch {torch.__version__}" in text
+    assert "absent is missing: ModuleNotFoundError" in text
+    assert "vLLM is missing: not chosen" in text
+    for route in ("wrong", "raises", "crashes", "stalls", "loses"):
+        assert f"troubled ({route}) failed in 2 cells" in text
 
 
-def test_a_missed_line_is_a_loss(results):
-    results["runs"]["grid"]["lines"] = [{"work": "usual", "line": "2 R + 1", "met": False}]
-    assert report.losses(results) == ["grid: usual misses 2 R + 1"]
+def results_with(*our_times, columns=4096):
+    def cell(our_time):
+        routes = {
+            OURS: {"only": {"time_us": our_time} if our_time else {"error": "no"}},
+            "torch": {"slow": {"time_us": 90}, "fast": {"time_us": 20, "early_us": 10}},
+            "vLLM": {"only": {"time_us": 40}},
+        }
+        labels = {"table": "selection", "work": "w", "size": "s", "columns": columns}
+        return labels | {"read_us": 2, "routes": routes, "done": True}
+
+    return {"contestants": {}, "cells": {str(i): cell(t) for i, t in enumerate(our_times)}}
 
 
-def test_absent_broken_and_wrong_peers_are_named_and_stop_no_other(results, tmp_path, monkeypatch):
-    monkeypatch.setitem(roster.PEERS, "absent", ("nowhere", "nowhere", "routes"))
-    others = {"broken": lambda *_: 1 / 0, "wrong": lambda _, call: call.logits.argmin(1)}
-    measure(results, tmp_path, 25, ("absent", "torch-sort"), **others)
-    gaps = "\n".join(report.gaps(results))
-    assert "absent was not run: ModuleNotFoundError" in gaps
-    assert "broken (only) has no time in 1 cells" in gaps and "ZeroDivisionError" in gaps
-    assert "wrong (only) has no time in 1 cells" in gaps and "admissible" in gaps
-    assert report.peer_times(results["runs"]["grid"]["cells"][0]) == {"torch-sort": 25}
+@pytest.mark.parametrize(
+    ("found", "status", "text"),
+    [
+        (results_with(5, 20), 0, "mean is 0.50, and the worst cell is 1.00 (1)"),
+        (results_with(5, 20), 0, "early, the geometric mean is 1.00"),
+        (results_with(5), 0, "| w | s | 2.0 | **5.0** | 40.0 | 20.0 | 0.25 |"),
+        (results_with(18, 18), 1, "is 0.900, above 0.85"),
+        (results_with(5, 23), 1, "1 takes 1.150 of the best"),
+        (results_with(5, None), 1, "1 has no time for sampling_rt"),
+        (results_with(12, 13, columns=1024), 1, "1 takes 13.0 us, above its line of 12.0"),
+    ],
+)
+def test_the_report_judges_each_bar(found, status, text, capsys):
+    assert report.show(found) == status
+    assert text in capsys.readouterr().out
 
 
-def test_a_route_that_lost_the_device_is_left_out_of_the_next_try(results, tmp_path):
-    def fatal(*_):
-        raise DeviceLost("an illegal address")
-
-    with pytest.raises(DeviceLost):
-        measure(results, tmp_path, 25, fatal=fatal)
-    measure(results, tmp_path, 25, fatal=fatal)
-    assert "left out after DeviceLost: an illegal address" in "\n".join(report.gaps(results))
-    assert report.peer_times(results["runs"]["grid"]["cells"][0]) == {"torch-sort": 25}
+def test_options_pick_cells_and_peers():
+    options, cells = parse(["--json=x", "--table=selection", "--cells=f16.* x 6$", "--ours-only"])
+    assert options.peers == []
+    assert {cell.dtype for cell in cells} == {"bf16", "f16"}
+    assert {cell.batch for cell in cells} == {6}
+    assert len(parse(["--json=x", "--cells=flat"])[0].peers) == len(results.CONTESTANTS) - 1
+    for flags in ([], ["--cells=nothing"], ["--cells=("], ["--logits=nowhere"]):
+        with pytest.raises(SystemExit):
+            parse(["--json=x", *flags])

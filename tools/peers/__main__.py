@@ -1,130 +1,103 @@
-"""Runs sampling-rt-bench, then times and checks each peer on the same inputs by the same method.
+"""Times sampling_rt and its peers on the same inputs by the same method, and checks their outputs.
 
-Exits 1 if a line is missed or a peer is faster in any cell. A peer that is absent, fails or is
-wrong is reported, and does not change the status. Other flags go to sampling-rt-bench.
+Prints the tables as Markdown. Exits 1 if a bar is missed or sampling_rt fails in a cell. A peer
+that is missing, fails or is wrong is reported, and does not change the status.
+
+With --folder it times the cells of sampling-rt-bench instead, and has other options.
+`--folder FOLDER --help` lists them.
 """
 
 import argparse
-import json
-import os
+import multiprocessing
+import re
 import sys
-import time
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable
+from dataclasses import asdict
 from pathlib import Path
 
-import torch
+from . import report
+from .cells import CELLS, TABLES, Cell
+from .results import CONTESTANTS, OURS, Json, load, save
 
-from . import bench, grid, report, serving
-from .roster import PEERS, Roster
-from .task import Json
-from .timer import DeviceLost, Timer
-
-PARTS = ("bench", "peers", "serving")
-GRID_ONLY = ("op", "work", "vocab", "k")
-RECORDED_WORK = "greedy,top-k-50-p,top-p,min-p,temperature,top-k-1024"
+PEERS = [who for who in CONTESTANTS if who != OURS]
 
 
-def some_of(known: Collection[str]) -> Callable[[str], list[str]]:
-    def names(text: str) -> list[str]:
-        if not set(text.split(",")) <= set(known):
-            raise argparse.ArgumentTypeError(f"choose from {','.join(known)}")
-        return text.split(",")
-
-    return names
-
-
-def parse() -> tuple[argparse.Namespace, list[str]]:
+def parse(arguments: list[str]) -> tuple[argparse.Namespace, list[Cell]]:
     parser = argparse.ArgumentParser("python3 -m tools.peers", None, __doc__, allow_abbrev=False)
     add = parser.add_argument
-    add("--folder", type=Path, required=True, help="for the bench's results and inputs")
-    add("--json", type=Path, required=True, help="for all the results, written as they come")
-    add("--bench", type=Path, default="build/bin/sampling-rt-bench", help="default: %(default)s")
-    add("--parts", type=some_of(PARTS), default=PARTS, help="without bench, the folder is reused")
-    add("--peers", type=some_of(PEERS), default=list(PEERS), help=f"of {','.join(PEERS)}")
-    add("--resume", action="store_true", help="measure only the cells that --json still lacks")
-    add("--logits", help="a recording, for a server's traffic and temperatures of 0.7 and 1.5")
-    add("--recorded-work", default=RECORDED_WORK, help="default: %(default)s")
+    add("--json", type=Path, required=True, help="for the results, written as they come")
+    add("--logits", type=Path, help="a .safetensors recording, which the sampling table needs")
+    add("--table", choices=TABLES, help="default: both")
+    add("--cells", default="", help='a regular expression for names like "f32, K = 512: 4096 x 64"')
+    who = parser.add_mutually_exclusive_group().add_argument
+    who("--peers", nargs="+", choices=PEERS, default=PEERS, help="default: all")
+    who("--ours-only", dest="peers", action="store_const", const=[])
     add("--device", type=int, default=0, help="a GPU's ordinal")
-    for name in GRID_ONLY:
-        add(f"--{name}", help="narrows the grid, and not the recording")
-    options, flags = parser.parse_known_args()
-    for_bench = flags or options.logits or any(getattr(options, name) for name in GRID_ONLY)
-    if for_bench and "bench" not in options.parts:
-        parser.error("flags for sampling-rt-bench need the part called bench")
-    return options, flags
+    add("--patience", type=float, default=7200, help="seconds for one step, with what it compiles")
+    options = parser.parse_args(arguments)
+    try:
+        wanted = re.compile(options.cells)
+    except re.error as error:
+        parser.error(f"--cells: {error}")
+    cells = [c for c in CELLS if options.table in (None, c.table) and wanted.search(c.name)]
+    if not cells:
+        parser.error("the options leave no cell")
+    if not options.logits and any(not (cell.selects or cell.flat) for cell in cells):
+        parser.error("sampling needs --logits; tools/record_logits.py makes a recording")
+    if options.logits and not options.logits.is_file():
+        parser.error(f"{options.logits} is not a file")
+    if not options.patience > 0:
+        parser.error("--patience must be above 0")
+    return options, cells
 
 
-def run_bench(options: argparse.Namespace, flags: list[str]) -> None:
-    options.folder.mkdir(parents=True, exist_ok=True)
-    bench.forget(options.folder)
-    flags = [*flags, f"--device={options.device}"]
-    narrowing = [f"--{name}={value}" for name in GRID_ONLY if (value := getattr(options, name))]
-    bench.run(options.bench, options.folder, bench.GRID, flags + narrowing)
-    if options.logits:
-        flags += ["--logits", options.logits, "--kernels-only"]
-        bench.run(options.bench, options.folder, bench.TRAFFIC, [*flags, "--serving"])
-        flags += ["--work", options.recorded_work]
-        for name, temperature in bench.TEMPERATURES.items():
-            bench.run(options.bench, options.folder, name, [*flags, "--temperature", temperature])
+def measure(options: argparse.Namespace, cells: list[Cell]) -> None:
+    # Only the measuring process loads torch, since CUDA does not survive a fork.
+    from .measure import Run
+    from .timer import Timer
+
+    Run(options, Timer(options.device)).finish(cells)
 
 
-def measure(options: argparse.Namespace, results: Json) -> Iterator[str]:
-    """Fills in `results`, and yields a name after each step."""
-    if not torch.cuda.is_available():
-        raise ValueError("the peers need a GPU that torch can use")
-    timer = Timer(options.device)
-    if timer.card != results["card"]:
-        raise ValueError(f"the bench ran on {results['card']}, and this is {timer.card}")
-    roster = Roster(options.peers, results, timer)
-    if "serving" in options.parts:
-        like = serving.cells_like(results["runs"][bench.GRID]["cells"])
-        cells = results.setdefault("serving", like)
-        for step in serving.measure_cells(cells, options.folder / bench.GRID, roster, timer):
-            yield f"serving, {step}"
-    if "peers" in options.parts:
-        for name, run in results["runs"].items():
-            for step in grid.measure_cells(run["cells"], options.folder / name, roster, timer):
-                yield f"{name}/{step}"
-
-
-def save(results: Json, path: Path) -> None:
-    unfinished = path.with_name(path.name + ".part")
-    unfinished.write_text(json.dumps(results) + "\n")
-    unfinished.replace(path)
-
-
-def main() -> int:
-    options, flags = parse()
-    start = time.monotonic()
-    if options.resume:
-        results = json.loads(options.json.read_text())
-    else:
-        if "bench" in options.parts:
-            run_bench(options, flags)
-        runs = bench.read(options.folder)
-        results = {"card": runs[bench.GRID]["card"], "runs": runs}
+def supervise(
+    work: Callable[[argparse.Namespace, list[Cell]], None],
+    options: argparse.Namespace,
+    cells: list[Cell],
+) -> Json:
+    """Starts a new process after each step that crashes, stalls or loses the GPU."""
+    results: Json = {
+        "contestants": {who: {"error": "not chosen"} for who in CONTESTANTS},
+        "cells": {
+            cell.name: asdict(cell) | {"size": cell.size, "routes": {}, "done": False}
+            for cell in cells
+        },
+        "fatal": {},
+    }
+    while True:
         save(results, options.json)
+        process = multiprocessing.get_context("fork").Process(target=work, args=(options, cells))
+        process.start()
+        process.join()
+        results = load(options.json)
+        if process.exitcode == 0:
+            return results
+        if not (step := results.pop("running", None)):
+            raise ValueError(f"measuring failed outside any step, with status {process.exitcode}")
+        results["fatal"].setdefault(step, f"a crash or a stall, with status {process.exitcode}")
+        print(f"restarting without {step}", file=sys.stderr)
 
-    if set(options.parts) != {"bench"}:
-        try:
-            for step in measure(options, results):
-                save(results, options.json)
-                print(f"{time.monotonic() - start:4.0f} s: measured {step}", file=sys.stderr)
-        except DeviceLost as error:
-            if results.get("fatal_routes", {}).keys() == set(results.get("restarted_for", [])):
-                raise ValueError(f"the GPU failed outside any peer: {error}") from error
-            results["restarted_for"] = list(results["fatal_routes"])
-            save(results, options.json)
-            print(f"restarting without {results['restarted_for'][-1]}: {error}", file=sys.stderr)
-            os.execv(sys.executable, [sys.executable, *sys.orig_argv[1:], "--resume"])
-        save(results, options.json)
-    print(report.text_of(results, with_times=False))
-    return 1 if report.losses(results) else 0
+
+def main(arguments: list[str]) -> int:
+    if any(argument.partition("=")[0] == "--folder" for argument in arguments):
+        from .saved import command  # It loads torch, which the supervisor must not.
+
+        return command.main(arguments)
+    return report.show(supervise(measure, *parse(arguments)))
 
 
 if __name__ == "__main__":
     try:
-        sys.exit(main())
+        sys.exit(main(sys.argv[1:]))
     except (OSError, ValueError) as error:
         print(f"error: {error}", file=sys.stderr)
         sys.exit(2)

@@ -1,93 +1,57 @@
-"""Draws time against batch size from a results file, as an SVG. It needs no GPU and no torch."""
+"""Draws some cells of a results file, as an SVG. It needs no GPU and no torch."""
 
 import argparse
-import json
 from pathlib import Path
 from typing import Any
 
-import matplotlib
-from matplotlib.figure import Figure
-from matplotlib.ticker import LogLocator
+from .figure import FLOOR, INK, add_legend, chart
+from .results import OURS, Json, best_times, load
+from .saved.chart import draw as draw_saved
 
-from .report import SHOWN_K, SHOWN_VOCAB, Json, peer_times
+PANELS = ("k = 50, p = 0.9, bf16 logits", "p = 0.95, bf16 logits", "f32, K = 2048")
 
-SHOWN_COLUMNS = 131072
-SAMPLED = {"dtype": "bf16", "vocab": SHOWN_VOCAB}
-PANELS: dict[str, Json] = {
-    f"Top-k 50, top-p 0.9\nbf16, vocabulary {SHOWN_VOCAB}": {"work": "top-k-50-p", **SAMPLED},
-    f"Top-p 0.95\nbf16, vocabulary {SHOWN_VOCAB}": {"work": "top-p", **SAMPLED},
-    f"Selection, K = {SHOWN_K}\nf32, N = {SHOWN_COLUMNS}": {
-        "work": "select",
-        "dtype": "f32",
-        "vocab": SHOWN_COLUMNS,
-        "k": SHOWN_K,
-    },
-}
-
-# Middle tones on no background, which show on a light page and on a dark one.
-INK = "#7d8590"
-OURS, FLOOR = "sampling_rt", "R (one read)"
-LINES: dict[str, Json] = {
-    OURS: {"color": "#1a9e5c", "marker": "o", "linewidth": 2.5},
-    "flashinfer": {"color": "#3b82f6", "marker": "s"},
-    "flashinfer-ties": {"color": "#3b82f6", "marker": "D", "linestyle": "--"},
-    "torch-sort": {"color": "#e5534b", "marker": "v"},
-    "torch-topk-first": {"color": "#c98500", "marker": "^"},
-    "torch.topk": {"color": "#a371f7", "marker": "x"},
-    FLOOR: {"color": INK, "linestyle": ":"},
-}
-STYLE: Any = {
-    "svg.fonttype": "none",
-    "svg.hashsalt": "sampling_rt",  # Or the ids would differ from run to run.
-    "font.family": "sans-serif",
-    "font.sans-serif": ["DejaVu Sans", "Helvetica", "Arial"],
-    "axes.spines.top": False,
-    "axes.spines.right": False,
-    "lines.markersize": 4,
-    **dict.fromkeys(
-        ["text.color", "axes.edgecolor", "axes.labelcolor", "xtick.color", "ytick.color"], INK
-    ),
+MARKS: dict[str, Json] = {
+    OURS: {"color": "#1a9e5c", "marker": "o", "markersize": 6, "linewidth": 2.5, "zorder": 3},
+    "FlashInfer": {"color": "#3b82f6", "marker": "s"},
+    "SGLang sampler": {"color": "#c98500", "marker": "^"},
+    "SGLang top-k": {"color": "#c98500", "marker": "D"},
+    "DeepSelect": {"color": "#14a3b8", "marker": "P"},
+    "vLLM": {"color": "#a371f7", "marker": "x"},
+    "torch": {"color": "#e5534b", "marker": "v"},
+    FLOOR: {"color": INK, "marker": "_", "markersize": 9, "linestyle": ":"},
 }
 
 
-def curves(results: Json, wanted: Json) -> dict[str, dict[int, float]]:
-    """For us, each peer and R: the time at each batch size."""
-    found: dict[str, dict[int, float]] = {}
-    for cell in results["runs"]["grid"]["cells"]:
-        if wanted.items() <= cell.items():
-            times = {OURS: cell["time_us"], FLOOR: cell["read_us"], **peer_times(cell)}
-            for who, time in times.items():
-                found.setdefault(who, {})[cell["batch"]] = time
-    if not found:
-        raise ValueError(f"the results have no cell with {wanted}")
-    return found
+def draw_panel(axes: Any, results: Json, work: str) -> dict[str, Any]:
+    """Returns what it drew, by contestant."""
+    cells = [c for c in results["cells"].values() if c["work"] == work and c["windows"] == "whole"]
+    if not cells or any("read_us" not in cell for cell in cells):
+        raise ValueError(f"the results lack cells of {work}")
+    selects = cells[0]["table"] == "selection"
+    times = [best_times(cell) | {FLOOR: cell["read_us"]} for cell in cells]
+    drawn = {}
+    for who, marks in MARKS.items():
+        if any(who in one for one in times):
+            own = [one.get(who, float("nan")) for one in times]
+            (drawn[who],) = axes.semilogy(own, **(marks | {"linestyle": ""} if selects else marks))
+    title = "Selection" if selects else f"Sampling from {cells[0]['columns']} tokens"
+    axes.set_title(f"{title}\n{work}", fontsize=10)
+    axes.set_xlabel("N, and batch" if selects else "Batch")
+    labels = [cell["size"].replace(" x ", "\n") for cell in cells]
+    axes.set_xticks(range(len(cells)), labels=labels, fontsize=7 if selects else 10)
+    return drawn
 
 
 def draw(results: Json, path: Path) -> None:
-    with matplotlib.rc_context(STYLE):
-        figure = Figure(figsize=(10, 4.2), layout="constrained")
-        panels = figure.subplots(1, len(PANELS), sharey=True)
-        drawn = {}
-        for axes, (title, wanted) in zip(panels, PANELS.items(), strict=True):
-            found = curves(results, wanted)
-            for who, times in found.items():
-                points = zip(*sorted(times.items()), strict=True)
-                (drawn[who],) = axes.loglog(*points, **LINES[who])
-            axes.set_title(title, fontsize=10)
-            axes.set_xlabel("Batch")
-            axes.set_xticks(list(found[OURS]), labels=map(str, found[OURS]))
-            axes.yaxis.set_major_locator(LogLocator(subs=(1, 3)))
-            axes.yaxis.set_major_formatter("{x:g}")
-            axes.minorticks_off()
-            axes.grid(color=INK, alpha=0.25, linewidth=0.5)
-        panels[0].set_ylabel("Microseconds for a call")
-        names = [who for who in LINES if who in drawn]
+    with chart(path, results["card"], (1, 1, 1.8)) as figure:
+        drawn: dict[str, Any] = {}
+        for axes, work in zip(figure.axes, PANELS, strict=True):
+            drawn = draw_panel(axes, results, work) | drawn
+        names = [who for who in MARKS if who in drawn]
         handles = [drawn[who] for who in names]
-        figure.legend(
-            handles, names, loc="outside lower center", ncols=len(names), frameon=False, fontsize=8
-        )
-        figure.suptitle(results["card"])
-        figure.savefig(path, format="svg", transparent=True, metadata={"Date": None})
+        versions = {who: one.get("version", "") for who, one in results["contestants"].items()}
+        labels = [f"{who} {versions.get(who, '')}".strip() for who in names]
+        add_legend(figure, handles, labels, 4)
 
 
 def main() -> None:
@@ -96,7 +60,8 @@ def main() -> None:
     parser.add_argument("svg", type=Path)
     options = parser.parse_args()
     try:
-        draw(json.loads(options.results.read_text()), options.svg)
+        results = load(options.results)
+        (draw_saved if "runs" in results else draw)(results, options.svg)
     except (OSError, ValueError) as error:
         parser.error(str(error))
 

@@ -1,137 +1,96 @@
-"""FlashInfer's routes from logits. Of several for one task, the fastest right one counts."""
+"""FlashInfer's samplers and selectors."""
 
-import functools
-from typing import Any
+from collections.abc import Callable
+from functools import partial
 
-import flashinfer.sampling as sampling
 import torch
-from flashinfer.topk import TopKTieBreak, get_topk_module
+from flashinfer import cake_sampling, sampling, topk
 from torch import Tensor
 
-from .extras import with_extras
-from .task import Call, Route, Task
-from .torch_peers import column, softmax
+from .cells import Cell
+from .route import Launch, Route
+
+ROW_STATE_BYTES = 1 << 20
 
 
-def seeded(call: Call) -> dict[str, Any]:
-    return {"deterministic": True, "seed": call.seed, "offset": 0}
+def cake(cell: Cell, _: Tensor) -> Launch:
+    def launch(probs: Tensor, call: int) -> Tensor:
+        if (path := cake_sampling.cake_sampling_route(probs, cell.k)) != "pipeline":
+            raise ValueError(f"cake would not run its own kernels ({path})")
+        return cake_sampling.top_k_top_p_sampling_from_probs(
+            probs, cell.k, cell.top_p, philox_seed=call, philox_offset=0
+        )
+
+    return launch
 
 
-def scaled(call: Call) -> Tensor:
-    if call.temperature is None:
-        return call.logits
-    return call.logits.float() / column(call.temperature)
+def in_both_modes(name: str, sampler: Callable[..., Tensor], *filters: float) -> dict[str, Route]:
+    def route(deterministic: bool, *_: object) -> Launch:
+        return lambda rows, call: sampler(
+            rows, *filters, deterministic=deterministic, seed=call, offset=0
+        )
+
+    return {name: partial(route, True), f"{name}, not deterministic": partial(route, False)}
 
 
-def probs_of(call: Call) -> Tensor:
-    return sampling.softmax(call.logits, call.temperature)
+def from_probs(cell: Cell) -> dict[str, Route]:
+    if cell.k:
+        first = sampling.top_k_top_p_sampling_from_probs
+        return {"cake": cake} | in_both_modes("top-k first", first, cell.k, cell.top_p)
+    if cell.top_p < 1:
+        return in_both_modes("top-p", sampling.top_p_sampling_from_probs, cell.top_p)
+    return in_both_modes("draw", sampling.sampling_from_probs)
 
 
-@functools.cache
-def row_states(device: Any) -> Tensor:
-    return torch.zeros(1 << 20, dtype=torch.uint8, device=device)
+def after_softmax(then: Route, cell: Cell, lengths: Tensor) -> Launch:
+    launch = then(cell, lengths)
+    return lambda logits, call: launch(sampling.softmax(logits), call)
 
 
-def select(
-    scores: Tensor, k: int, deterministic: bool, ties: int = TopKTieBreak.NONE, ranked: bool = False
-) -> tuple[Tensor, Tensor]:
-    """flashinfer.top_k, without the kernel that widens its indices: ours are int32 too."""
-    values = scores.new_empty(len(scores), k)
-    states = row_states(scores.device)
-    indices = get_topk_module().radix_topk(scores, k, ranked, deterministic, ties, states, values)
-    return values, indices
+def from_logits(cell: Cell) -> dict[str, Route]:
+    if cell.k:
+        first = sampling.top_k_top_p_sampling_from_logits
+        return in_both_modes("top-k first", first, cell.k, cell.top_p)
+    return {} if cell.top_p < 1 else in_both_modes("draw", sampling.sampling_from_logits)
 
 
-def unfiltered(_: Task, call: Call) -> Tensor:
-    return sampling.sampling_from_logits(scaled(call), **seeded(call))
+def radix(cell: Cell, lengths: Tensor) -> Launch:
+    """Its kernels alone. In a graph, its public functions also clear their state on each call."""
+    module, no_ties = topk.get_topk_module(), topk.TopKTieBreak.NONE
+    states = lengths.new_zeros(ROW_STATE_BYTES, dtype=torch.uint8)
+    if cell.windows == "whole":
+        return lambda rows, _: module.radix_topk(rows, cell.k, False, False, no_ties, states, None)
+    offsets = torch.zeros_like(lengths)
+
+    def launch(rows: Tensor, _: int) -> Tensor:
+        indices = lengths.new_empty(cell.batch, cell.k)
+        module.radix_topk_ragged_transform(
+            rows, indices, offsets, lengths, states, cell.k, False, no_ties, False
+        )
+        return indices
+
+    return launch
 
 
-def top_k_first(_: Task, call: Call) -> Tensor:
-    return sampling.top_k_top_p_sampling_from_logits(
-        scaled(call), call.top_k, 1.0 if call.top_p is None else call.top_p, **seeded(call)
-    )
+def ragged(cell: Cell, lengths: Tensor) -> Launch:
+    """It chooses among its selectors itself."""
+    offsets = torch.zeros_like(lengths)
+    return lambda rows, _: topk.top_k_ragged_transform(rows, offsets, lengths, cell.k)
 
 
-def by_rejection(task: Task, call: Call) -> Tensor:
-    """Its softmax, and then the one kernel for these filters. With two, the chain is joint."""
-    names = [name for name in ("top_k", "top_p", "min_p") if name in task.filters]
-    sample = getattr(sampling, "_".join([*names, "sampling_from_probs"]))
-    order = {"filter_apply_order": "joint"} if len(names) == 2 else {}
-    return sample(probs_of(call), *(getattr(call, name) for name in names), **order, **seeded(call))
+def whole(cell: Cell, _: Tensor) -> Launch:
+    """It chooses too, by other rules, and also writes the values."""
+    return lambda rows, _: topk.top_k(rows, cell.k)[1]
 
 
-def renormalized(probs: Tensor, top_k: Any, top_p: Any) -> Tensor:
-    if top_k is not None:
-        probs = sampling.top_k_renorm_probs(probs, top_k)
-    if top_p is not None:
-        probs = sampling.top_p_renorm_probs(probs, top_p, is_deterministic=True)
-    return probs
-
-
-def by_renormalizing(task: Task, call: Call) -> Tensor:
-    probs = renormalized(probs_of(call), call.top_k, call.top_p)
-    if task.op == "sample":
-        return sampling.min_p_sampling_from_probs(probs, call.min_p, **seeded(call))
-    return probs
-
-
-def by_selecting(task: Task, call: Call) -> Tensor:
-    """The idea of its own fast path, for any size, for per-row k, and for `filter` too."""
-    per_row = isinstance(call.top_k, Tensor)
-    k = min(task.k, call.logits.shape[1])
-    best, ids = select(call.logits, k, deterministic=True, ranked=per_row)
-    if per_row:
-        best.masked_fill_(torch.arange(k, device=best.device) >= column(call.top_k), -torch.inf)
-    probs = softmax(best, call)
-    if task.op == "filter":
-        probs = renormalized(probs, None, call.top_p)
-        return probs.new_zeros(call.logits.shape).scatter_(1, ids.long(), probs)
-    if call.top_p is None:
-        places = sampling.sampling_from_probs(probs, **seeded(call))
-    else:
-        places = sampling.top_p_sampling_from_probs(probs, call.top_p, **seeded(call))
-    return ids.gather(1, places[:, None].long())[:, 0]
-
-
-def verify(task: Task, call: Call) -> Tensor:
-    target = renormalized(probs_of(call), call.top_k, call.top_p)
-    return sampling.chain_speculative_sampling(
-        call.lists["draft_probs"],
-        call.lists["draft_tokens"],
-        target.unflatten(0, (-1, task.drafts + 1)),
-        **seeded(call),
-    )[0]
-
-
-def sampling_routes(task: Task) -> dict[str, Route]:
-    filters = task.filters
-    if not filters:
-        return {"from logits": unfiltered, "softmax, rejection": by_rejection}
-    if "min_p" in filters and len(filters) > 1:
-        return {"softmax, renormalize": by_renormalizing}
-    if task.chain == "joint" or "top_k" not in filters:
-        return {"softmax, rejection": by_rejection}
-    routes: dict[str, Route] = {"select": by_selecting} if task.always_top_k else {}
-    if "top_p" in filters:
-        return routes | {"top-k first": top_k_first}
-    return routes | {"softmax, rejection": by_rejection}
-
-
-def default(task: Task) -> dict[str, Route]:
-    """Deterministic, except in selection. It has nothing for greedy rows or other rules."""
-    if task.op == "topk":
-        return {"radix": lambda _, call: select(call.logits, task.k, deterministic=False)}
-    if task.op == "verify":
-        return {"chain": verify} if task.rule == "rejection" and task.draft_normalized else {}
-    if task.op == "filter":
-        routes: dict[str, Route] = {"select": by_selecting} if task.always_top_k else {}
-        return routes | {"softmax, renormalize": by_renormalizing}
-    routes = {} if task.greedy else sampling_routes(task)
-    return {name: with_extras(route) for name, route in routes.items()}
-
-
-def deterministic_selector(task: Task) -> dict[str, Route]:
-    """Selection that gives ties to the smaller index, as ours does."""
-    if task.op != "topk":
+def routes(cell: Cell) -> dict[str, Route]:
+    if cell.selects:
+        windowed: dict[str, Route] = {"radix": radix, "ragged transform": ragged}
+        return windowed | {"top_k": whole} if cell.windows == "whole" else windowed
+    if cell.greedy:
         return {}
-    return {"radix": lambda _, call: select(call.logits, task.k, True, TopKTieBreak.SMALL)}
+    if cell.probs:
+        return from_probs(cell)
+    return from_logits(cell) | {
+        f"softmax, {name}": partial(after_softmax, then) for name, then in from_probs(cell).items()
+    }

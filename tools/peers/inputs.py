@@ -1,42 +1,26 @@
-"""The inputs that sampling-rt-bench saved, laid out on the device as it lays them out."""
+"""A cell's rows, made on the device. Every contestant reads the same ones."""
 
-from collections.abc import Callable
-from pathlib import Path
+import math
+from dataclasses import dataclass
 
 import torch
 from torch import Tensor
 
-from .task import Call, Json, Parameters, Task
+from .cells import Cell
 
-DTYPES = {"f32": torch.float32, "f16": torch.float16, "bf16": torch.bfloat16, "i32": torch.int32}
-SEED = 2024
+DTYPES = {"f32": torch.float32, "f16": torch.float16, "bf16": torch.bfloat16}
+TOTAL_BYTES = 160_000_000
+FEWEST_CALLS, MOST_CALLS = 4, 256
+DISTINCT_ROWS = 256
+COPIES_ARE_LOWER_BY = 6
+DECODE_SPREAD = 32
 
 
-class Files:
-    """Uploads each file once."""
-
-    def __init__(self, folder: Path, device: str) -> None:
-        self._folder = folder
-        self._device = device
-        self._tensors: dict[str, Tensor] = {}
-
-    def read(self, saved: Json) -> Tensor:
-        name, rows, columns = saved["file"], saved["rows"], saved["columns"]
-        if name not in self._tensors:
-            path, dtype = self._folder / name, DTYPES[saved["dtype"]]
-            if path.stat().st_size != rows * columns * dtype.itemsize:
-                raise ValueError(f"{path} is not {rows} x {columns} of {saved['dtype']}")
-            mapped = torch.from_file(str(path), size=rows * columns, dtype=dtype)
-            self._tensors[name] = mapped.view(rows, columns).to(self._device)
-        return self._tensors[name]
-
-    def read_used(self, inputs: Json) -> dict[str, Tensor]:
-        """By role. A peer is given only the part of each list that the rows use."""
-        return {
-            role: self.read(saved)[:, : saved.get("used_columns")]
-            for role, saved in inputs.items()
-            if saved.get("used_columns") != 0
-        }
+@dataclass
+class Inputs:
+    rows: Tensor  # Calls x batch x columns, so that no call finds its rows in L2.
+    lengths: Tensor  # Of each row of a batch.
+    distinct: Tensor  # The rows repeat these, in order.
 
 
 def cycled(distinct: Tensor, rows: int) -> Tensor:
@@ -44,41 +28,38 @@ def cycled(distinct: Tensor, rows: int) -> Tensor:
     return distinct[torch.arange(rows, device=distinct.device) % len(distinct)]
 
 
-def parameter_of(task: Task, name: str, logits: Tensor, batch: int) -> Callable[[int], object]:
-    """Gives a call's value of one parameter, from the call's number."""
-    values = [getattr(row.without_greedy(), name) for row in task.parameters]
-    if set(values) == {getattr(Parameters(), name)}:
-        return lambda _: None
-    if len(values) == 1:
-        return lambda _: values[0]
-    if name == "top_k":
-        values = [k or logits.shape[1] for k in values]
-    dtype = torch.int32 if name == "top_k" else torch.float32
-    per_row = cycled(torch.tensor(values, dtype=dtype, device=logits.device), len(logits))
-    return lambda call: per_row[call * batch : (call + 1) * batch]
+def widened(recorded: Tensor, vocab: int) -> Tensor:
+    if recorded.dim() != 2 or not recorded.numel() or recorded.shape[1] > vocab:
+        raise ValueError(f"the recording is {list(recorded.shape)}, not rows of at most {vocab}")
+    wide = recorded[:DISTINCT_ROWS].float().repeat(1, math.ceil(vocab / recorded.shape[1]))
+    wide[:, recorded.shape[1] :] -= COPIES_ARE_LOWER_BY
+    return wide[:, :vocab]
 
 
-def calls_of(task: Task, inputs: dict[str, Tensor], batch: int, count: int) -> list[Call]:
-    """Each call has buffers of its own. Drafts are contiguous, as a peer wants them."""
-    nodes = task.drafts + 1
-    rows = {role: cycled(distinct, count * batch * nodes) for role, distinct in inputs.items()}
-    logits = rows.pop("logits")
-    if task.drafts:
-        rows = {
-            role: tensor.unflatten(0, (-1, nodes))[:, :-1].squeeze(2).contiguous()
-            for role, tensor in rows.items()
-        }
-    lists = {role: tensor.split(batch) for role, tensor in rows.items()}
-    parameters = {
-        name: parameter_of(task, name, logits, batch * nodes)
-        for name in ("temperature", "top_k", "top_p", "min_p")
-    }
-    return [
-        Call(
-            own,
-            SEED + index,
-            lists={role: parts[index] for role, parts in lists.items()},
-            **{name: value_for(index) for name, value_for in parameters.items()},
-        )
-        for index, own in enumerate(logits.split(batch * nodes))
-    ]
+def lengths_of(cell: Cell) -> Tensor:
+    if cell.windows == "prefill":
+        return torch.arange(cell.columns - cell.batch, cell.columns) + 1
+    if cell.windows == "decode":
+        steps = torch.randperm(cell.batch, generator=torch.Generator().manual_seed(0))
+        return (cell.columns * DECODE_SPREAD ** -(steps / max(cell.batch - 1, 1))).long()
+    return torch.full((cell.batch,), cell.columns)
+
+
+def inputs_of(cell: Cell, recorded: Tensor | None, device: str) -> Inputs:
+    dtype = DTYPES[cell.dtype]
+    calls = math.ceil(TOTAL_BYTES / (cell.batch * cell.columns * dtype.itemsize))
+    count = cell.batch * min(max(calls, FEWEST_CALLS), MOST_CALLS)
+    random = {"device": device, "generator": torch.Generator(device).manual_seed(0)}
+    if cell.selects:
+        rows = distinct = torch.randn(count, cell.columns, dtype=dtype, **random)
+    else:
+        if cell.flat:
+            logits = torch.randn(DISTINCT_ROWS, cell.columns, **random)
+        elif recorded is None:
+            raise ValueError(f"{cell.name} needs a recording")
+        else:
+            logits = widened(recorded.to(device), cell.columns)
+        distinct = (logits.softmax(1) if cell.probs else logits).to(dtype)[:count]
+        rows = cycled(distinct, count)
+    lengths = lengths_of(cell).to(device, torch.int32)
+    return Inputs(rows.view(-1, cell.batch, cell.columns), lengths, distinct)

@@ -1,11 +1,10 @@
 """What a chain of filters keeps, in float64. It shares no code with the library or a peer."""
 
+from dataclasses import dataclass
 from functools import cached_property
 
 import torch
 from torch import Tensor
-
-from .task import Parameters, Penalties
 
 # How far a peer's top-p, or its min-p as a share of itself, may be off. Some routes hold
 # probabilities in bf16, which rounds each by up to 0.004 of itself.
@@ -14,29 +13,16 @@ SLACK = 0.01
 STAGES = {"hf": ("top_k", "top_p", "min_p"), "joint": ("top_p", "top_k", "min_p")}
 
 
-def prepared(inputs: dict[str, Tensor], penalties: Penalties) -> Tensor:
-    """The logits after mask, bias and penalties."""
-    values = inputs["logits"].to(torch.float64, copy=True)
-    tokens = torch.arange(values.shape[1], device=values.device)
+@dataclass(frozen=True)
+class Parameters:
+    temperature: float = 1.0
+    top_k: int = 0
+    top_p: float = 1.0
+    min_p: float = 0.0
 
-    one = values.new_ones(())
-
-    def summed(role: str, amounts: Tensor = one) -> Tensor:
-        sums = torch.zeros_like(values)
-        if role in inputs:
-            sums.scatter_add_(1, inputs[role].long(), amounts.double().expand(inputs[role].shape))
-        return sums
-
-    def bits(role: str) -> Tensor:
-        return (inputs[role][:, tokens // 32] >> (tokens % 32)) % 2
-
-    if "mask" in inputs:
-        values[bits("mask") == 0] = -torch.inf
-    values += summed("bias_ids", inputs.get("bias_values", one))
-    counts = inputs["output_counts"].double() if "output_counts" in inputs else summed("output")
-    seen = counts + (bits("prompt_bitmask") if "prompt_bitmask" in inputs else summed("prompt")) > 0
-    values = torch.where(seen, values * penalties.repetition ** -values.sign(), values)
-    return values - penalties.frequency * counts - penalties.presence * (counts > 0).double()
+    def without_greedy(self) -> "Parameters":
+        """Greedy as a top-k of 1, so that nothing is divided by 0."""
+        return Parameters(top_k=1) if self.temperature == 0 else self
 
 
 class Reference:

@@ -1,163 +1,122 @@
-"""Prints the Markdown tables and the findings in a results file. It needs no GPU and no torch."""
+"""Prints a results file as Markdown. It needs no GPU and no torch.
+
+It exits 1 on a miss, unless the file is from a run with --folder.
+"""
 
 import argparse
-import json
 import statistics
+import sys
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
-Json = dict[str, Any]
+from .cells import SHORT_ROW, TABLES
+from .markdown import as_table
+from .results import CONTESTANTS, OURS, Json, best_times, load
+from .saved.report import text_of
 
-SHOWN_VOCAB = 151936
-SHOWN_K = 2048
-
-
-def table(header: list[str], rows: Iterable[list[str]], labels: int) -> str:
-    """The first columns are labels, and the rest are numbers."""
-    rule = "|" + "---|" * labels + "--:|" * (len(header) - labels)
-    lines = ["| " + " | ".join(row) + " |" for row in (header, *rows)]
-    return "\n".join([lines[0], rule, *lines[1:]])
+MEAN_BAR, WORST_BAR = 0.85, 1.1
+SHORT_ROW_SLOPE, SHORT_ROW_OFFSET = 2, 8
+LABELS = {"sampling": ["Work", "Batch"], "selection": ["Scores", "N x batch"]}
 
 
-def parts(results: Json) -> Iterator[tuple[str, list[Json]]]:
-    for name, run in results["runs"].items():
-        yield name, run["cells"]
-    if results.get("serving"):
-        yield "serving", results["serving"]
+def over_best_peer(cell: Json, early: bool = False) -> float | None:
+    peers = [time for who, time in best_times(cell, early).items() if who != OURS]
+    ours = best_times(cell).get(OURS)
+    return ours / min(peers) if ours and peers else None
 
 
-def peer_times(cell: Json) -> dict[str, float]:
-    peers = cell.get("peers", {})
-    return {name: entry["time_us"] for name, entry in peers.items() if "time_us" in entry}
+def markdown(table: str, cells: dict[str, Json]) -> str:
+    """The fastest time of each row is bold, and a contestant with no counterpart has none."""
+    entered = [who for who in CONTESTANTS if any(who in cell["routes"] for cell in cells.values())]
+    rows, work = [], None
+    for cell in cells.values():
+        times, ratio = best_times(cell), over_best_peer(cell)
+        shown = dict.fromkeys(cell["routes"], "failed") | {w: f"{t:.1f}" for w, t in times.items()}
+        if ratio:
+            fastest = min(times, key=times.__getitem__)
+            shown[fastest] = f"**{shown[fastest]}**"
+        read = f"{cell['read_us']:.1f}" if "read_us" in cell else ""
+        labels = [cell["work"] if cell["work"] != work else "", cell["size"], read]
+        rows.append(
+            [*labels, *(shown.get(w, "") for w in entered), f"{ratio:.2f}" if ratio else ""]
+        )
+        work = cell["work"]
+    return as_table([*LABELS[table], "R", *entered, "Over the best peer"], rows, 1)
 
 
-def peers_in(cells: list[Json]) -> list[str]:
-    return sorted({name for cell in cells for name in cell.get("peers", {})})
+def ratios_of(cells: dict[str, Json], early: bool = False) -> dict[str, float]:
+    return {name: ratio for name, cell in cells.items() if (ratio := over_best_peer(cell, early))}
 
 
-def name_of(part: str, cell: Json) -> str:
-    k = f", K {cell['k']}" if cell["op"] == "topk" else ""
-    return f"{part}: {cell['work']}, {cell['dtype']}, {cell['batch']} x {cell['vocab']}{k}"
+def standing(ratios: dict[str, float]) -> str:
+    worst = max(ratios, key=ratios.__getitem__)
+    mean = statistics.geometric_mean(ratios.values())
+    return f"the geometric mean is {mean:.2f}, and the worst cell is {ratios[worst]:.2f} ({worst})"
 
 
-def ratio_table(cells: list[Json]) -> str:
-    """A peer's time over ours in each work: the geometric mean, and in brackets the least."""
-    peers = peers_in(cells)
-    by_work = defaultdict(list)
-    for cell in cells:
-        if cell.get("peers"):
-            by_work[cell["work"]].append(cell)
-
-    def entry(own: list[Json], peer: str) -> str:
-        entered = [cell for cell in own if peer in cell["peers"]]
-        ratios = [
-            peer_times(cell)[peer] / cell["time_us"]
-            for cell in entered
-            if peer_times(cell).get(peer, 0) > 0 and cell.get("time_us", 0) > 0
-        ]
-        if not ratios:
-            return "no time" if entered else ""
-        partial = f", in {len(ratios)} of {len(entered)}" if len(ratios) < len(entered) else ""
-        return f"{statistics.geometric_mean(ratios):.1f} ({min(ratios):.2f}){partial}"
-
-    rows = ([f"`{work}`", *(entry(own, peer) for peer in peers)] for work, own in by_work.items())
-    return table(["Work", *peers], rows, 1)
-
-
-def time_table(cells: list[Json]) -> str:
-    """Microseconds for us, each peer and R, with a column for each size."""
-    selects = cells[0]["op"] == "topk"
-    times: dict[tuple[str, str], dict[tuple[Any, int], str]] = defaultdict(dict)
-    for cell in cells:
-        size = cell["dtype"], cell["batch"]
-        work = f"`{cell['work']}`" + (f", N = {cell['vocab']}" if selects else "")
-        entries = {"R": {"time_us": cell["read_us"]}} if "read_us" in cell else {}
-        for who, entry in (entries | {"**sampling_rt**": cell} | cell.get("peers", {})).items():
-            times[work, who][size] = f"{entry['time_us']:.1f}" if "time_us" in entry else "no time"
-    sizes = sorted({size for row in times.values() for size in row})
-    rows, previous = [], ""
-    for (work, who), row in times.items():
-        rows.append([work if work != previous else "", who, *(row.get(s, "") for s in sizes)])
-        previous = work
-    return table(["Work", "By", *(f"{dtype}, {batch}" for dtype, batch in sizes)], rows, 2)
-
-
-def sections(results: Json, with_times: bool) -> Iterator[str]:
-    versions = [
-        f"{n} {p['version']}" for n, p in results.get("peers", {}).items() if "version" in p
-    ]
-    yield "; ".join([results["card"], *versions])
-    for part, cells in parts(results):
-        sampled = [cell for cell in cells if cell["op"] != "topk"]
-        selected = [cell for cell in cells if cell["op"] == "topk"]
-        for some in filter(peers_in, (sampled, selected)):
-            yield f"{part}: a peer's time over ours, as geometric mean (least)"
-            yield ratio_table(some)
-        if not with_times:
+def misses(table: str, cells: dict[str, Json]) -> Iterator[str]:
+    ratios = ratios_of(cells)
+    if ratios and (mean := statistics.geometric_mean(ratios.values())) > MEAN_BAR:
+        yield f"the geometric mean of {table} is {mean:.3f}, above {MEAN_BAR}"
+    for name, cell in cells.items():
+        ours = best_times(cell).get(OURS)
+        if ours is None or "read_us" not in cell:
+            yield f"{name} has no time for {'R' if ours else OURS}"
             continue
-        vocab = SHOWN_VOCAB if part in ("grid", "traffic") else cells[0]["vocab"]
-        usual = [c for c in sampled if "/" not in c["work"].removeprefix("serving/")]
-        if shown := [c for c in usual if c["vocab"] == vocab]:
-            yield f"{part}: microseconds by dtype and batch, for a vocabulary of {vocab}"
-            yield time_table(shown)
-        if shown := [c for c in selected if c["k"] == SHOWN_K and c["work"] == "select"]:
-            yield f"{part}: microseconds by dtype and batch, for K = {SHOWN_K}"
-            yield time_table(shown)
+        if ratios.get(name, 0) > WORST_BAR:
+            yield f"{name} takes {ratios[name]:.3f} of the best peer's time, above {WORST_BAR}"
+        line = SHORT_ROW_SLOPE * cell["read_us"] + SHORT_ROW_OFFSET
+        if cell["columns"] <= SHORT_ROW and ours > line:
+            yield f"{name} takes {ours:.1f} us, above its line of {line:.1f}"
 
 
-def gaps(results: Json) -> list[str]:
+def gaps(results: Json) -> Iterator[str]:
     """What has no time, and why."""
-    peers = results.get("peers", {})
-    lines = [f"{name} was not run: {p['not_run']}" for name, p in peers.items() if "not_run" in p]
+    for who, outcome in results["contestants"].items():
+        if "error" in outcome:
+            yield f"{who} is missing: {outcome['error']}"
     failed = defaultdict(list)
-    for part, cells in parts(results):
-        if waiting := sum("peers" not in cell for cell in cells):
-            lines.append(f"{part}: the peers were not run in {waiting} of {len(cells)} cells")
-        if alone := sorted({cell["work"] for cell in cells if cell.get("peers") == {}}):
-            lines.append(f"{part}: no peer that ran has a counterpart of {', '.join(alone)}")
-        for cell in cells:
-            for peer, entry in cell.get("peers", {}).items():
-                for route, outcome in entry["routes"].items():
-                    if "error" in outcome:
-                        failed[f"{peer} ({route})", outcome["error"]].append(name_of(part, cell))
-    for (who, cause), names in failed.items():
-        lines.append(f"{who} has no time in {len(names)} cells, such as {names[0]}: {cause}")
-    if not results.get("serving"):
-        reason = "the grid has none of its cells" if "serving" in results else "not chosen"
-        lines.append(f"serving was not run: {reason}")
-    return lines
+    for name, cell in results["cells"].items():
+        if "error" in cell or not cell["done"]:
+            failed["Measuring", cell.get("error", "the run did not finish")].append(name)
+        for who, outcomes in cell["routes"].items():
+            for route, outcome in outcomes.items():
+                if "error" in outcome:
+                    failed[f"{who} ({route})", outcome["error"]].append(name)
+    for (what, cause), names in failed.items():
+        yield f"{what} failed in {len(names)} cells, such as {names[0]}: {cause}"
 
 
-def losses(results: Json) -> list[str]:
-    """Every missed line or limit, and every cell where we failed or a peer is faster."""
-    lines = []
-    for part, run in results["runs"].items():
-        missed = [f"{one['work']} misses {one['line']}" for one in run["lines"] if not one["met"]]
-        missed += [
-            f"{one['name']} is over {one['limit']}" for one in run["costs"] if not one["met"]
-        ]
-        lines += [f"{part}: {miss}" for miss in missed]
-    for part, cells in parts(results):
-        for cell in cells:
-            if "error" in cell:
-                lines.append(f"{name_of(part, cell)}: sampling_rt failed: {cell['error']}")
-                continue
-            lines += [
-                f"{name_of(part, cell)}: {peer} is faster, {time:.1f} to {cell['time_us']:.1f} us"
-                for peer, time in peer_times(cell).items()
-                if time < cell["time_us"]
-            ]
-    return lines
-
-
-def text_of(results: Json, with_times: bool) -> str:
-    findings = gaps(results) + (losses(results) or ["No line is missed, and no time beats ours."])
-    return "\n\n".join([*sections(results, with_times), "\n".join(f"- {f}" for f in findings)])
+def show(results: Json) -> int:
+    """Returns the exit status."""
+    versions = [f"{w} {c['version']}" for w, c in results["contestants"].items() if "version" in c]
+    print(f"Microseconds for a call on {results.get('card', 'no GPU')}: {', '.join(versions)}.\n")
+    missed: list[str] = []
+    for table in TABLES:
+        cells = {name: cell for name, cell in results["cells"].items() if cell["table"] == table}
+        if not cells:
+            continue
+        print(markdown(table, cells) + "\n")
+        if ratios := ratios_of(cells):
+            print(f"Over the best peer, in {len(ratios)} cells, {standing(ratios)}.")
+            if (early := ratios_of(cells, early=True)) != ratios:
+                print(f"If the peers alone may launch early, {standing(early)}.")
+            print(f"The bars are {MEAN_BAR} and {WORST_BAR}.\n")
+        missed += misses(table, cells)
+    for finding in [*gaps(results), *(f"MISSED: {miss}" for miss in missed)]:
+        print(f"- {finding}")
+    return 1 if missed else 0
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(prog="python3 -m tools.peers.report", description=__doc__)
     parser.add_argument("results", type=Path)
-    print(text_of(json.loads(parser.parse_args().results.read_text()), with_times=True))
+    try:
+        found = load(parser.parse_args().results)
+        if "runs" in found:
+            print(text_of(found, with_times=True))
+        else:
+            sys.exit(show(found))
+    except (OSError, ValueError) as error:
+        parser.error(str(error))

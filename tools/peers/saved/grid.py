@@ -1,13 +1,35 @@
 """Times and checks the peers in the cells of one run of sampling-rt-bench."""
 
-from collections.abc import Iterator
+import statistics
+from collections.abc import Callable, Iterator
 from pathlib import Path
+from typing import Any
 
+from ..inputs import FEWEST_CALLS
+from ..results import Json
+from ..timer import REPLAYS, Timer
 from .checks import Checker
 from .inputs import Files, calls_of
 from .roster import Roster
-from .task import Json, Route, Task
-from .timer import Timer, time_calls
+from .task import Route, Task
+
+LONG_ENOUGH_US = 1000
+
+
+def time_calls(timer: Timer, enqueue: Callable[[int], Any], most: int) -> tuple[float, list[Any]]:
+    """Microseconds for a call, and the outputs of the calls that were timed.
+
+    A graph has as many calls as ours had, but a slow peer's stops growing when it is long enough.
+    """
+    enqueue(0)
+    calls = min(most, FEWEST_CALLS)
+    graph = timer.capture(enqueue, calls)
+    if calls < most:
+        wanted = min(most, int(calls * LONG_ENOUGH_US / timer.replay([graph])[0]))
+        if wanted > calls:
+            del graph
+            graph, calls = timer.capture(enqueue, wanted), wanted
+    return statistics.median(timer.replay([graph] * REPLAYS)) / calls, graph.outputs
 
 
 def measure_cell(cell: Json, files: Files, checker: Checker, roster: Roster, timer: Timer) -> Json:

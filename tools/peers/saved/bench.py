@@ -7,7 +7,7 @@ import json
 import subprocess
 from pathlib import Path
 
-from .task import Json
+from ..results import Json
 
 GRID = "grid"
 TEMPERATURES = {"recorded-0.7": "0.7", "recorded-1.5": "1.5"}

@@ -13,11 +13,13 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from ..inputs import cycled
+from ..results import Json
+from ..timer import Timer
 from .checks import Checker
-from .inputs import Files, calls_of, cycled
+from .inputs import Files, calls_of
 from .roster import Roster
-from .task import Call, Json, Route, Task
-from .timer import Timer
+from .task import Call, Route, Task
 
 WORK = ("greedy", "top-k-50-p", "top-p")
 BATCHES = (1, 8, 64)

@@ -6,19 +6,8 @@ from typing import Any
 
 from torch import Tensor
 
-Json = dict[str, Any]
-
-
-@dataclass(frozen=True)
-class Parameters:
-    temperature: float = 1.0
-    top_k: int = 0
-    top_p: float = 1.0
-    min_p: float = 0.0
-
-    def without_greedy(self) -> "Parameters":
-        """Greedy as a top-k of 1, so that nothing is divided by 0."""
-        return Parameters(top_k=1) if self.temperature == 0 else self
+from ..reference import Parameters
+from ..results import Json
 
 
 @dataclass(frozen=True)

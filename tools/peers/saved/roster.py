@@ -4,8 +4,9 @@ import importlib
 import sys
 from collections.abc import Callable
 
-from .task import Json, Peer, Route, Task
-from .timer import DeviceLost, Timer
+from ..results import DeviceLost, Json, cause_of
+from ..timer import Timer
+from .task import Peer, Route, Task
 
 # Each one's package, and the module and function that give its routes.
 PEERS = {
@@ -15,10 +16,6 @@ PEERS = {
     "flashinfer": ("flashinfer", ".flashinfer_peers", "default"),
     "flashinfer-ties": ("flashinfer", ".flashinfer_peers", "deterministic_selector"),
 }
-
-
-def cause_of(error: Exception) -> str:
-    return f"{type(error).__name__}: {' '.join(str(error).split())[:300]}"
 
 
 class Roster:

@@ -1,0 +1,1 @@
+"""The peers on the inputs that sampling-rt-bench saves. `tools.peers --folder` runs this."""
