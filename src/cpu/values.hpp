@@ -27,7 +27,6 @@ class RowValues {
   RowValues(Workspace& workspace, const StoredRow& stored,
             const Preparation& preparation = Preparation::none(), const Bans& bans = {});
 
-  [[nodiscard]] std::span<const float> values() const { return values_; }
   [[nodiscard]] u32 size() const { return static_cast<u32>(values_.size()); }
   [[nodiscard]] float operator[](u32 token) const { return values_[token]; }
   [[nodiscard]] Input input() const { return input_; }
