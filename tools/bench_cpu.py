@@ -1,4 +1,3 @@
-#!/usr/bin/env python3
 """Times the CPU back end beside torch and llama.cpp, on one f32 row at a time and one thread.
 
 It exits 1 if the line is missed or an output is wrong.
@@ -23,6 +22,8 @@ from numpy.typing import NDArray
 from safetensors.torch import load_file
 
 import sampling_rt
+
+from .peers.inputs import widened
 
 LINE = 0.5  # For the geometric mean of our time over that of the faster peer.
 WORST_CELL = 1.25 * LINE
@@ -208,11 +209,10 @@ def microseconds(
 
 
 def read_rows(path: Path, count: int, vocab: int) -> list[Row]:
-    """Rows from all over the file, each widened by copies of it that are 6 lower."""
+    """Rows from all over the file, cut or widened to `vocab`."""
     recorded = load_file(path)["logits"].float().numpy()
     picked = np.random.default_rng(0).permutation(recorded)[:count]
-    copies = vocab // recorded.shape[1]
-    return [np.concatenate([row, *[row - 6] * copies])[:vocab] for row in picked]
+    return [widened(torch.from_numpy(row[None, :vocab]), vocab)[0].numpy() for row in picked]
 
 
 def processor() -> str:
@@ -221,7 +221,7 @@ def processor() -> str:
 
 
 def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = argparse.ArgumentParser("python3 -m tools.bench_cpu", description=__doc__)
     parser.add_argument("logits", type=Path, help="a .safetensors file of tools/record_logits.py")
     parser.add_argument("--llama", type=Path, help="a conda environment that has llama.cpp")
     parser.add_argument("--vocab", type=int, default=151936)

@@ -1,0 +1,1 @@
+"""The benchmarks and their helpers. They run from the repository's root, and are not installed."""
