@@ -211,6 +211,21 @@ typedef struct sampling_rt_spec {
   int32_t kept;
   int32_t gradient; /* SCORE. */
   int32_t sharded;  /* SAMPLE and SCORE: 1 for the functions that take shards, and no others. */
+
+  /* SAMPLE: as `bitmask`, for an input of LOGITS and a vocab of at most 2^20. The first six are
+   * stages. 1 puts one in its place in the chain "hf" or "llamacpp", and any other chain must list
+   * it. A stage that the chain lists is on, whatever its field says. */
+  int32_t top_n_sigma;
+  int32_t typical_p;
+  int32_t epsilon_cutoff;
+  int32_t eta_cutoff;
+  int32_t xtc;
+  int32_t dynatemp;
+  int32_t min_keep;
+  /* These three read the history, so each turns on `penalties` too. */
+  int32_t penalty_last_n;
+  int32_t dry;
+  int32_t no_repeat_ngram;
 } sampling_rt_spec;
 
 SAMPLING_RT_API void sampling_rt_spec_init(sampling_rt_spec* spec, size_t size);
@@ -479,6 +494,43 @@ typedef struct sampling_rt_sample_args {
 
   /* 1: a rank counts every token at or above the chosen one's value, as vLLM's does. Default 0. */
   int32_t rank_counts_ties;
+
+  /* The extra stages. Each needs its field of the spec, and acts on what earlier stages kept. */
+  float top_n_sigma;       /* Finite. Off at 0 (default) or less. */
+  float typical_p;         /* In (0, 1]. Default 1, which is off. */
+  float epsilon_cutoff;    /* In [0, 1]. Default 0, which is off. */
+  float eta_cutoff;        /* In [0, 1]. Default 0, which is off. */
+  float xtc_threshold;     /* In [0, 1]. Default 0.1. Off above 0.5. */
+  float xtc_probability;   /* In [0, 1]. Default 0. The seed and the position toss its coin. */
+  float dynatemp_range;    /* Finite and at least 0. Default 0, which is off. */
+  float dynatemp_exponent; /* Finite and at least 0. Default 1. */
+  int64_t min_keep;        /* No filter leaves fewer tokens. Off at 1 (default) or less. */
+  sampling_rt_array top_n_sigmas;
+  sampling_rt_array typical_ps;
+  sampling_rt_array epsilon_cutoffs;
+  sampling_rt_array eta_cutoffs;
+  sampling_rt_array xtc_thresholds;
+  sampling_rt_array xtc_probabilities;
+  sampling_rt_array dynatemp_ranges;
+  sampling_rt_array dynatemp_exponents;
+  sampling_rt_array min_keeps;
+
+  /* These read the prompt and then the output in order, so neither may be a bitmask or counts. Each
+   * needs its field of the spec. */
+  int64_t penalty_last_n; /* The penalties see only this many last tokens; all at -1 (default). */
+  /* DRY takes multiplier * base^(n - allowed_length) off the logit of a token that would continue a
+   * repeat of n >= allowed_length tokens. It comes after the penalties. */
+  float dry_multiplier;           /* Finite and at least 0. Default 0, which is off. */
+  float dry_base;                 /* Finite and at least 1. Default 1.75. */
+  int64_t dry_allowed_length;     /* From 1 to 256. Default 2. */
+  sampling_rt_lists dry_breakers; /* No repeat includes these tokens, and DRY spares them. */
+  sampling_rt_array dry_breaker_lengths;
+  int64_t no_repeat_ngram_size; /* From 0 (default), which is off, to 256. */
+  sampling_rt_array penalty_last_ns;
+  sampling_rt_array dry_multipliers;
+  sampling_rt_array dry_bases;
+  sampling_rt_array dry_allowed_lengths;
+  sampling_rt_array no_repeat_ngram_sizes;
 } sampling_rt_sample_args;
 
 SAMPLING_RT_API void sampling_rt_sample_args_init(sampling_rt_sample_args* args, size_t size);
@@ -516,7 +568,7 @@ SAMPLING_RT_API void sampling_rt_filter_args_init(sampling_rt_filter_args* args,
 /* Writes the distribution that `sampling` would draw from, with a SAMPLING_RT_OP_FILTER kernel:
  * probabilities, their logarithms, or logits divided by the temperature with -inf for what is cut.
  * The fields of `sampling` that concern the draw or its outputs stay at their defaults, though
- * banned_until reads the position. Memory and streams are as for
+ * banned_until reads the position, and XTC both that and the seed. Memory and streams are as for
  * sampling_rt_sample() and sampling_rt_sample_host(). */
 SAMPLING_RT_API sampling_rt_result sampling_rt_filter(const sampling_rt_kernel* kernel,
                                                       const sampling_rt_sample_args* sampling,

@@ -6,8 +6,22 @@
 namespace srt {
 
 /// src/spec/chain.cpp names them. A new one goes at the end, since canonical chains sort by this.
-enum class Stage : u8 { temperature, top_k, top_p, min_p };
-constexpr u32 kStageCount = 4;
+enum class Stage : u8 {
+  temperature,
+  top_k,
+  top_p,
+  min_p,
+  top_n_sigma,
+  typical_p,
+  epsilon_cutoff,
+  eta_cutoff,
+  xtc,
+  dynatemp,
+};
+constexpr u32 kStageCount = 10;
+
+/// The first four stages are plain, and a preset always has them. The others are extra.
+constexpr bool is_extra(Stage stage) { return stage > Stage::min_p; }
 
 /// A list in which no stage comes twice. In a kernel it is a constant.
 struct Chain {
@@ -18,6 +32,12 @@ struct Chain {
   [[nodiscard]] constexpr const Stage* end() const { return stages + size; }
 
   [[nodiscard]] constexpr bool has(Stage stage) const { return place_of(stage) < size; }
+
+  [[nodiscard]] constexpr bool has_extra() const {
+    bool any = false;
+    for (u32 i = 0; i < kStageCount; ++i) any = any || (i < size && is_extra(stages[i]));
+    return any;
+  }
 
   /// Whether it has both, in this order.
   [[nodiscard]] constexpr bool before(Stage first, Stage second) const {

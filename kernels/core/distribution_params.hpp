@@ -2,6 +2,8 @@
 #pragma once
 
 #include "core/bans.hpp"
+#include "core/history.hpp"
+#include "core/philox.hpp"
 
 namespace srt {
 
@@ -11,6 +13,19 @@ struct StageParams {
   RealParameter top_p;
   RealParameter min_p;
   bool exact_top_k;  ///< Top-k splits equal values even if the spec keeps all ties.
+};
+
+/// Those of the extra stages, which never cut a draft's logits.
+struct ExtraStageParams {
+  RealParameter top_n_sigma;
+  RealParameter typical_p;
+  RealParameter epsilon_cutoff;
+  RealParameter eta_cutoff;
+  RealParameter xtc_threshold;
+  RealParameter xtc_probability;
+  RealParameter dynatemp_range;
+  RealParameter dynatemp_exponent;
+  IntegerParameter min_keep;
 };
 
 /// The row of logits, or the slot, that a row of the batch reads. An invalid index gives the first.
@@ -39,9 +54,11 @@ struct Step {
 /// All that the host needs to find a row's values.
 struct RowInputs {
   u64 offset;  ///< Of its logits, in elements.
+  Step step;
   SourceRow slot;
   Preparation preparation;
   Bans bans;
+  History history;
   bool invalid;  ///< A parameter is, other than the chain's.
 };
 
@@ -57,13 +74,33 @@ struct DistributionParams : StageParams {
   IntegerParameter slot_index;
   u32 slots;  ///< How many rows the arrays have that are by slot. Without slots, the batch.
   IntegerParameter position;
+  IntegerParameter seed;
+  bool one_seed;  ///< It is one for the batch, and is mixed with each row's number.
   PreparationParams preparation;
   BanParams bans;
+  ExtraStageParams extra;
+  HistoryParams history;
 
   [[nodiscard]] SourceRow source(u32 row) const {
     return SourceRow::of(row_index, logits_rows, row);
   }
   [[nodiscard]] SourceRow slot(u32 row) const { return SourceRow::of(slot_index, slots, row); }
+
+  [[nodiscard]] RandomSource random(Step step, Stream stream = Stream::draw) const {
+    IntegerParameter own_seed = seed;
+    IntegerParameter own_position = position;
+    if (slot_index.array != nullptr || step.position != step.row)
+      own_seed = seed.of(seed.at(slot(step.row).index));
+    read_row(step.position, own_seed, own_position);
+    const auto given = static_cast<u64>(own_seed.scalar);
+    return {one_seed ? mix_seed(given, step.row) : given,
+            static_cast<u64>(own_position.scalar) + step.ahead, stream};
+  }
+
+  /// Whether XTC's coin says that it acts. That depends on the position alone, not on any draft.
+  [[nodiscard]] bool xtc_acts(Step step, float probability) const {
+    return probability > 0 && coin_of(random(step, Stream::xtc).bits()) < probability;
+  }
 
   [[nodiscard]] Preparation preparation_at(Step step) const {
     const SourceRow own = slot(step.row);
@@ -79,11 +116,23 @@ struct DistributionParams : StageParams {
     return own.invalid ? Bans{} : found;
   }
 
+  [[nodiscard]] History history_at(Step step) const {
+    const SourceRow own = slot(step.row);
+    const History found = history_of(history, preparation, own.index);
+    return own.invalid ? History{} : found;
+  }
+
   [[nodiscard]] RowInputs inputs_at(Step step, u64 offset) const {
     const Preparation prepared = preparation_at(step);
     const Bans banned = bans_at(step);
-    return {offset, slot(step.row), prepared, banned,
-            prepared.invalid || banned.invalid || source(step.row).invalid};
+    const History text = history_at(step);
+    return {offset,
+            step,
+            slot(step.row),
+            prepared,
+            banned,
+            text,
+            prepared.invalid || banned.invalid || text.invalid || source(step.row).invalid};
   }
 
   /// For a row of a batch.

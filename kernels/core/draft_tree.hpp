@@ -154,7 +154,9 @@ class DraftTree {
   /// They refer to `buffer`, which is as for `path_to`.
   RowInputs inputs_at(const VerifyParams& params, u32 request, u32 node, i32* buffer) const {
     RowInputs inputs = params.inputs_at(step(params, request, node), target_offset(params, node));
-    inputs.preparation.set_drafts(path_to(node, buffer));
+    const IdList drafts = path_to(node, buffer);
+    inputs.preparation.set_drafts(drafts);
+    inputs.history.set_drafts(drafts);
     return inputs;
   }
 

@@ -22,6 +22,9 @@ inline float value_of_ordinal(u32 ordinal) {
   return float_of((ordinal & 0x80000000U) != 0 ? ordinal ^ 0x80000000U : ~ordinal);
 }
 
+/// The next float up. That of +inf is a NaN, which no value reaches.
+inline float next_above(float value) { return value_of_ordinal(ordinal_of(value) + 1); }
+
 /// A token's place in the order. Larger keys come first, and no two tokens of a row share one.
 using Key = u64;
 
@@ -46,6 +49,19 @@ struct Boundary {
 
   [[nodiscard]] bool keeps(float x, u32 token) const {
     const bool ahead = token <= index;
+    return x > value || (x >= value && ahead);
+  }
+};
+
+/// The tokens ahead of a key. By default there are none.
+struct Ceiling {
+  float value = infinity();
+  u32 index = 0;
+
+  static Ceiling at(Key first) { return {value_of(first), index_of(first)}; }
+
+  [[nodiscard]] bool drops(float x, u32 token) const {
+    const bool ahead = token < index;
     return x > value || (x >= value && ahead);
   }
 };

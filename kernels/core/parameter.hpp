@@ -39,6 +39,7 @@ struct Range {
 
 constexpr Range kFinite{-kLargestFloat, kLargestFloat};
 constexpr Range kPositive{0, kLargestFloat, true};
+constexpr Range kNotNegative{0, kLargestFloat};
 constexpr Range kFractions{0, 1};
 
 inline bool is_finite(float x) { return kFinite.contains(x); }

@@ -32,7 +32,7 @@ inline Bits128 philox(Bits128 counter, u64 key) {
 }
 
 /// What random bits are for. Purposes never share bits, whatever the seed and position.
-enum class Stream : u64 { draw = 0, accept = 1, redraw = 2 };
+enum class Stream : u64 { draw = 0, accept = 1, redraw = 2, xtc = 3 };
 
 /// The random bits of one draw, for each of its attempts.
 struct RandomSource {
@@ -44,6 +44,9 @@ struct RandomSource {
     return philox({position, u64{attempt} << 32 | static_cast<u64>(stream)}, seed);
   }
 };
+
+/// Uniform in [0, 1).
+inline double coin_of(Bits128 random) { return static_cast<double>(random.low >> 11) * 0x1p-53; }
 
 /// The seed of a row when the batch has one seed. The scrambler is SplitMix64's; it keeps 0 at 0.
 inline u64 mix_seed(u64 seed, u64 row) {

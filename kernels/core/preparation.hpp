@@ -91,8 +91,10 @@ struct Preparation {
   }
 };
 
-/// `step` picks the mask, and `row` all the rest.
-inline Preparation preparation_of(const PreparationParams& params, u32 row, u32 step) {
+/// `step` picks the mask, and `row` all the rest. With `whole`, it has the lists that no penalty
+/// reads too.
+inline Preparation preparation_of(const PreparationParams& params, u32 row, u32 step,
+                                  bool whole = false) {
   const auto raw_index = params.mask_index.fetch(step);
   const bool joined = params.history.width != 0;
   PreparationParams own = params;
@@ -120,7 +122,7 @@ inline Preparation preparation_of(const PreparationParams& params, u32 row, u32 
   };
   const IdList bias = list(params.bias_ids, own.bias_length, true);
   const IdList prompt =
-      list(joined ? params.history : params.prompt, own.prompt_length, used.read_prompt());
+      list(joined ? params.history : params.prompt, own.prompt_length, whole || used.read_prompt());
   IdList output = list(joined ? params.history : params.output, own.output_length, true);
   if (joined) {
     const auto start = static_cast<u64>(own.prompt_length.scalar);
@@ -130,7 +132,7 @@ inline Preparation preparation_of(const PreparationParams& params, u32 row, u32 
     output = output.from(static_cast<u32>(lesser<u64>(start, output.size)));
   }
   const u32 output_size = output.size;
-  if (own.output_length.array != nullptr && !used.read_output()) output.size = 0;
+  if (own.output_length.array != nullptr && !whole && !used.read_output()) output.size = 0;
   return {masked && valid_mask ? static_cast<const u32*>(params.mask.row(static_cast<u32>(index)))
                                : nullptr,
           masked && valid_mask ? params.mask.width : 0,

@@ -9,8 +9,11 @@ namespace srt {
 
 constexpr u32 kAnyCount = ~0U;
 
-constexpr Range kTemperatures{0, kLargestFloat};
+constexpr Range kTemperatures = kNotNegative;
 constexpr Range kTopPs{0, 1, true};
+
+/// What is summed over each tile. `entropy` includes `mass`.
+enum class TileSums : u8 { none, mass, entropy, spread };
 
 struct Request {
   bool invalid;
@@ -18,6 +21,8 @@ struct Request {
   bool has_min_p;
   bool exact_top_k;
   bool needs_row_mass;  ///< The whole row is then summed by tiles, at `top_p_inv_temp`.
+  bool staged;          ///< Its filters are then in a Stages, and off here.
+  TileSums first_sums;  ///< If it is staged: what its first stage needs of the whole row.
   u32 top_k;            ///< kAnyCount when off.
   float top_p;          ///< 1 when off.
   float temperature;    ///< 1 when greedy.
@@ -44,6 +49,11 @@ inline Request greedy_request(bool invalid) {
   return request;
 }
 
+inline bool are_valid(float temperature, float top_p, float min_p) {
+  return kTemperatures.contains(temperature) && kTopPs.contains(top_p) &&
+         kFractions.contains(min_p);
+}
+
 inline Request request_of(const StageParams& params, SourceRow slot, Chain chain, u32 vocab) {
   StageParams own = params;
   read_row(slot.index, own.temperature, own.top_k, own.top_p, own.min_p);
@@ -52,8 +62,7 @@ inline Request request_of(const StageParams& params, SourceRow slot, Chain chain
   const float top_p = own.top_p.scalar;
   const float min_p = own.min_p.scalar;
 
-  const bool valid = !slot.invalid && kTemperatures.contains(temperature) &&
-                     kTopPs.contains(top_p) && kFractions.contains(min_p);
+  const bool valid = !slot.invalid && are_valid(temperature, top_p, min_p);
   if (!valid || temperature == 0) return greedy_request(!valid);
 
   Request request{};

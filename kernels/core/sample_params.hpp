@@ -1,7 +1,6 @@
 // The arguments of `sample` and `filter`, as the kernels and the CPU back end receive them.
 #pragma once
 
-#include "core/philox.hpp"
 #include "core/report_params.hpp"
 
 namespace srt {
@@ -11,20 +10,8 @@ struct SampleParams : ReportParams {
   u64 token_stride;  ///< From row to row, in elements.
   u32 draws;
   u32 draw_version;  ///< 1 or 2; see core/draw.hpp.
-  bool one_seed;     ///< It is one for the batch, and is mixed with each row's number.
-  IntegerParameter seed;
 
-  [[nodiscard]] RandomSource random(Step step, Stream stream = Stream::draw) const {
-    IntegerParameter own_seed = seed;
-    IntegerParameter own_position = position;
-    if (slot_index.array != nullptr || step.position != step.row)
-      own_seed = seed.of(seed.at(slot(step.row).index));
-    read_row(step.position, own_seed, own_position);
-    const auto given = static_cast<u64>(own_seed.scalar);
-    return {one_seed ? mix_seed(given, step.row) : given,
-            static_cast<u64>(own_position.scalar) + step.ahead, stream};
-  }
-
+  using DistributionParams::random;
   [[nodiscard]] RandomSource random(u32 row, u32 draw) const {
     return random({row, row, row, draw});
   }

@@ -12,7 +12,8 @@ constexpr u32 kRunTiles = 4;
 /// Up to this k, the threshold of the candidates needs no histogram.
 constexpr u32 kSmallTopK = 64;
 
-/// The largest vocabulary whose tables, for edits, reports, drafts or shards, fit in a block.
+/// The largest vocabulary whose tables, for edits, reports, drafts, shards or extra stages, fit in
+/// a block.
 constexpr u32 kMaxVocabWithTables = 1U << 20;
 
 /// The fewest words of a table of edits. They hold the bitmaps and the entries of a tile.
@@ -26,6 +27,8 @@ struct SamplerShape {
   bool entropy;
   bool drafts;
   bool sharded;
+  bool staged = false;   ///< It has extra stages, or a floor.
+  bool history = false;  ///< It reads the history in order, which comes with edits.
 
   [[nodiscard]] constexpr u32 tiles() const { return divide_up(vocab, kTileTokens); }
 
@@ -52,15 +55,21 @@ struct SamplerShape {
     return sharded ? divide_up(520 + tiles(), 16U) * 16 : 0;
   }
 
+  /// What comes before that, for reading the history.
+  [[nodiscard]] constexpr u32 history_bytes() const { return history ? 2400 : 0; }
+
   /// What is left for a kernel's own Storage.
-  [[nodiscard]] constexpr u32 storage_bytes() const { return declared_bytes() - segment_bytes(); }
+  [[nodiscard]] constexpr u32 storage_bytes() const {
+    return declared_bytes() - segment_bytes() - history_bytes();
+  }
 
   /// The shared memory that a kernel may declare. The table of edits follows it.
   [[nodiscard]] constexpr u32 declared_bytes() const {
     const u32 fixed = ((edits ? 13 : 12) + (drafts ? 4 : 0)) * 1024;
     const u32 bytes = greater(groups() * 6, (row_bins() + 32) * 12) + candidates() * 8 +
-                      tiles() * ((second_sum || edits ? 16 : 8) + (entropy ? 4 : 0)) + fixed;
-    return divide_up(bytes, 16U) * 16 + segment_bytes();
+                      tiles() * ((second_sum || edits ? 16 : 8) + (entropy ? 4 : 0)) + fixed +
+                      (staged ? tiles() * 12 + 512 : 0);
+    return divide_up(bytes, 16U) * 16 + history_bytes() + segment_bytes();
   }
 
   /// How many blocks should share a multiprocessor. With edits they would spill, and have too
@@ -72,7 +81,7 @@ struct SamplerShape {
   /// The least that a launch gives a block. It is at most 99 KiB, the limit on sm_86, sm_89 and
   /// sm_120.
   [[nodiscard]] constexpr u32 shared_bytes() const {
-    return declared_bytes() + (edits ? kLeastEditWords * 4 : 0);
+    return declared_bytes() + (edits ? kLeastEditWords * 4 : 0) + (history ? kTileTokens * 4 : 0);
   }
 };
 

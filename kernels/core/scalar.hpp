@@ -8,11 +8,13 @@
 #ifdef __CUDACC_RTC__
 #define SRT_OUT_OF_LINE __noinline__
 #define SRT_ROLLED _Pragma("unroll 1")
+#define SRT_UNROLLED _Pragma("unroll")
 #else
 #include <bit>
 #include <cmath>
 #define SRT_OUT_OF_LINE
 #define SRT_ROLLED
+#define SRT_UNROLLED
 #endif
 
 namespace srt {
@@ -35,6 +37,7 @@ inline float float_of(u32 bits) { return __uint_as_float(bits); }
 inline float fused(float a, float b, float c) { return __fmaf_rn(a, b, c); }
 inline float at_least(float x, float low) { return fmaxf(x, low); }
 inline float saturated(float x) { return __saturatef(x); }
+inline double square_root(double x) { return __dsqrt_rn(x); }
 inline u64 high_product(u64 a, u64 b) { return __umul64hi(a, b); }
 inline u32 lowest_bit(u64 bits) { return __ffsll(bits) - 1; }
 inline float f16_to_f32(u16 bits) {
@@ -50,6 +53,7 @@ inline float fused(float a, float b, float c) { return std::fma(a, b, c); }
 inline float at_least(float x, float low) { return x > low ? x : low; }
 /// Within 0 and 1, and 0 for NaN.
 inline float saturated(float x) { return at_least(x, 0) < 1 ? at_least(x, 0) : 1; }
+inline double square_root(double x) { return std::sqrt(x); }
 inline u64 high_product(u64 a, u64 b) {
   __extension__ using Wide = unsigned __int128;
   return static_cast<u64>(static_cast<Wide>(a) * b >> 64);

@@ -33,9 +33,6 @@ inline Stream token_stream(Rule rule) {
   return rule == Rule::match ? Stream::draw : Stream::redraw;
 }
 
-/// Uniform in [0, 1).
-inline double coin_of(Bits128 random) { return static_cast<double>(random.low >> 11) * 0x1p-53; }
-
 /// Whether a draft can have this probability, allowing for 16-bit rounding.
 inline bool is_possible(float q) { return q > 0 && q <= 1.01F; }
 

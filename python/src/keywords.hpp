@@ -146,7 +146,7 @@ void read_inputs(Arguments& given, const Inputs& inputs, const Extents& rows, st
       if (!given.has(input.name)) return;
       given.parameter(input.name, input.rules.by_row ? batch : count, args.*input.scalar,
                       args.*input.array);
-      if (args.*input.scalar == input.off && (args.*input.array).data == nullptr) return;
+      if (ops::is_off(input, args.*input.scalar) && (args.*input.array).data == nullptr) return;
       // The library knows the vocab, and so whether such a number is on.
       if (input.rules.counts_tokens && (args.*input.array).data == nullptr) return;
       require_needs(given, input.name, input.rules);

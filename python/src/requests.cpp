@@ -13,7 +13,7 @@ bool draws(Op op) { return op == Op::sample || op == Op::verify; }
 Keywords Request::keywords(Op op) {
   Keywords keywords(op, op == Op::verify ? "target_logits" : "logits");
   if (op != Op::verify) keywords.add(takes::kArray, {"row_indices"});
-  if (draws(op)) keywords.add(ops::kDrawInputs).add(takes::kInteger, {"draw_version"});
+  if (draws(op)) keywords.add(takes::kInteger, {"draw_version"});
   if (op != Op::score) keywords.add(takes::kOutput, {"out"});
   if (op != Op::filter) {
     keywords
@@ -24,7 +24,10 @@ Keywords Request::keywords(Op op) {
         .add(takes::kFlag, {"rank_counts_ties"});
   }
   return keywords.add(ops::kStageInputs)
+      .add(ops::kExtraStageInputs)
       .add(ops::kPreparationInputs)
+      .add(ops::kHistoryInputs)
+      .add(ops::kDrawInputs)
       .add(ops::kBanInputs)
       .add(ops::kPositionInputs)
       .add(takes::kArray, {"slots", "bitmask", "bitmask_indices"})
@@ -42,13 +45,22 @@ Request::Request(Arguments& given, Op op, Columns columns) {
   args.ordinary_launch = given.flag("ordinary_launch").value_or(false) ? 1 : 0;
   args.exact_top_k = given.flag("exact_top_k").value_or(false) ? 1 : 0;
   read_inputs(given, ops::kStageInputs, rows, args.slot_count, args, spec);
+  read_inputs(given, ops::kExtraStageInputs, rows, args.slot_count, args, spec);
   read_position(given);
-  if (draws(op)) read_draw(given);
+  read_inputs(given, ops::kDrawInputs, rows, args.slot_count, args, spec);
+  if (draws(op)) {
+    read_draw(given);
+  } else {
+    require_coin(given);
+  }
   args.status = given.status(rows);
   args.valid = static_cast<std::uint8_t*>(given.dense("valid", {kBool}, rows).data);
   read_mask(given, op);
   read_inputs(given, ops::kPreparationInputs, rows, args.slot_count, args, spec);
   read_bans(given);
+  read_inputs(given, ops::kHistoryInputs, rows, args.slot_count, args, spec);
+  if (given.has("dry_breakers"))
+    require_needs(given, "dry_breakers", {.needs = {"dry_multiplier"}});
 
   const std::optional<std::int64_t> pinned = given.integer("max_top_k");
   if (pinned && *pinned < 0) reject("max_top_k", *pinned, "0 or more");
@@ -127,8 +139,14 @@ void Request::read_bans(Arguments& given) {
   }
 }
 
+void Request::require_coin(const Arguments& given) const {
+  const bool tosses = args.xtc_probabilities.data != nullptr ||
+                      (args.xtc_probability > 0 && args.xtc_probability < 1);
+  if (tosses && !given.has("seed"))
+    reject("seed", "None", "that of the draw, since xtc_probability tosses a coin with it");
+}
+
 void Request::read_draw(Arguments& given) {
-  read_inputs(given, ops::kDrawInputs, rows, args.slot_count, args, spec);
   const std::optional<std::int64_t> version = given.integer("draw_version");
   if (version == 0) reject("draw_version", 0, "1, 2 or None");
   args.draw_version = version.value_or(0);

@@ -37,6 +37,7 @@ struct Request {
   void read_batch(Arguments& given, Op op);
   void read_slots(Arguments& given);
   void read_position(Arguments& given);
+  void require_coin(const Arguments& given) const;
   void read_draw(Arguments& given);
   void read_mask(Arguments& given, Op op);
   void read_bans(Arguments& given);

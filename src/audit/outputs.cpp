@@ -159,7 +159,7 @@ bool outputs_hold(const Spec& spec, const SampleParams& params, u32 row,
     return draws_hold({logits, Reference::uncut(logits, temperature), temperature});
   if (spec.logprobs != Logprobs::raw) return draws_hold(cut);
   const std::vector<double> raw =
-      logits_of(spec, params.logits, {inputs.offset, {}, Preparation::none(), {}, false});
+      logits_of(spec, params.logits, {inputs.offset, {}, {}, Preparation::none(), {}, {}, false});
   return draws_hold({raw, Reference::uncut(raw, 1), 1});
 }
 

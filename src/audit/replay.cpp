@@ -34,6 +34,8 @@ template <class Visit>
 void for_each_input(SampleParams& params, Visit visit) {
   const auto in = [&](auto& part) { return [&](const auto& input) { visit(input, part); }; };
   for_each_row(ops::kStageInputs, in(params));
+  for_each_row(ops::kExtraStageInputs, in(params.extra));
+  for_each_row(ops::kHistoryInputs, in(params.history));
   for_each_row(ops::kPreparationInputs, in(params.preparation));
   for_each_row(ops::kBanInputs, in(params.bans));
   for_each_row(ops::kPositionInputs, in(params));

@@ -5,9 +5,6 @@
 
 namespace srt::cpu {
 
-/// The next float up. That of +inf is a NaN, which no value reaches.
-inline float next_above(float value) { return value_of_ordinal(ordinal_of(value) + 1); }
-
 /// A list of keys that is a prefix of the order, though not sorted.
 class Head {
  public:

@@ -7,7 +7,26 @@ namespace srt::cpu {
 PreparedRow::PreparedRow(Workspace& workspace, const Spec& spec, const RowValues& row,
                          const Request& request)
     : row_(row), request_(request) {
+  cut(workspace, spec);
+}
+
+PreparedRow::PreparedRow(Workspace& workspace, const Spec& spec, const DistributionParams& params,
+                         const RowInputs& inputs)
+    : row_(workspace, {spec.dtype, spec.input, params.logits, inputs.offset, spec.vocab},
+           inputs.preparation, inputs.bans, inputs.history),
+      request_(inputs.invalid ? greedy_request(true)
+               : spec.is_staged()
+                   ? staged_request_of(params, inputs.step, spec.chain, spec.vocab, stages_)
+                   : request_of(params, inputs.slot, spec.chain, spec.vocab)) {
+  cut(workspace, spec);
+}
+
+void PreparedRow::cut(Workspace& workspace, const Spec& spec) {
   if (empty()) return;
+  if (request_.staged) {
+    kept_ = staged_.emplace(workspace, spec, row_, stages_).survivors().kept;
+    return;
+  }
   const float max = row_.max();
   if (request_.greedy) {
     kept_ = Kept::only(max, row_.first_token());
@@ -25,28 +44,18 @@ PreparedRow::PreparedRow(Workspace& workspace, const Spec& spec, const RowValues
   kept_ = cut_->kept();
 }
 
-PreparedRow::PreparedRow(Workspace& workspace, const Spec& spec, const DistributionParams& params,
-                         const RowInputs& inputs)
-    : PreparedRow(workspace, spec,
-                  {workspace,
-                   {spec.dtype, spec.input, params.logits, inputs.offset, spec.vocab},
-                   inputs.preparation,
-                   inputs.bans},
-                  inputs.invalid ? greedy_request(true)
-                                 : request_of(params, inputs.slot, spec.chain, spec.vocab)) {}
-
 u32 PreparedRow::status() const {
   return row_.status() | (empty() ? kStatusEmpty : 0) |
          (request_.invalid ? kStatusBadParameter : 0);
 }
 
 Weighting PreparedRow::weighting() const {
-  return {{InverseTemperature::of(request_.temperature), row_.max(), row_.input()},
-          request_.temperature,
-          kept_};
+  const float applied = staged_ ? staged_->survivors().temperature : temperature();
+  return {{InverseTemperature::of(applied), rest().max(), row_.input()}, applied, kept_};
 }
 
 u32 PreparedRow::draw(Bits128 random) {
+  if (staged_) return staged_->draw(random);
   if (!ranking_ || !cut_) return tiles_ ? tiles_->draw(random) : row_.first_token();
   return index_of(ranking_->prefix(cut_->draw(random.low), cut_->inv_temp()).last);
 }

@@ -3,9 +3,7 @@
 
 #include <optional>
 
-#include "cpu/ranking.hpp"
-#include "cpu/tiles.hpp"
-#include "spec/spec.hpp"
+#include "cpu/staged_row.hpp"
 
 namespace srt::cpu {
 
@@ -21,6 +19,13 @@ class PreparedRow {
   PreparedRow& operator=(const PreparedRow&) = delete;
 
   [[nodiscard]] const RowValues& row() const { return row_; }
+
+  /// The row that `weighting` is for. The tokens that the chain dropped from its head are masked.
+  [[nodiscard]] const RowValues& rest() const { return staged_ ? staged_->rest() : row_; }
+
+  /// As it was asked for, or 1 in place of 0.
+  [[nodiscard]] float temperature() const { return request_.temperature; }
+
   [[nodiscard]] bool empty() const { return row_.max() == -infinity(); }
   [[nodiscard]] bool greedy() const { return request_.greedy; }
   [[nodiscard]] u32 status() const;
@@ -35,13 +40,17 @@ class PreparedRow {
   u32 draw(Bits128 random);
 
  private:
+  void cut(Workspace& workspace, const Spec& spec);
+
   RowValues row_;
+  Stages stages_{};
   Request request_;
   Kept kept_ = Kept::nothing();
   std::optional<Tiles> tiles_;
   std::optional<Ranking> ranking_;
   Filters filters_{};
   std::optional<Cut> cut_;
+  std::optional<StagedRow> staged_;
 };
 
 }  // namespace srt::cpu

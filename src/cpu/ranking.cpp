@@ -16,9 +16,21 @@ std::size_t Ranking::nodes_for(std::size_t keys) {
   return 2 * std::bit_ceil(divide_up(keys, kLeafSize));
 }
 
-Prefix Ranking::prefix(Limit limit, InverseTemperature inv_temp) {
-  if (!(inv_temp == weigher_.inv_temp)) {
-    weigher_.inv_temp = inv_temp;
+u64 Ranking::mass_of(float value) const {
+  return weighs() ? weigher_.weight(value) : measure_.of<LogitWeigher>(value);
+}
+
+u64 Ranking::mass_of(std::span<const Key> keys) const {
+  if (weighs()) return passes_.mass_of(keys, weigher_);
+  u64 mass = 0;
+  for (const Key key : keys) mass += mass_of(value_of(key));
+  return mass;
+}
+
+Prefix Ranking::prefix(Limit limit, const Measure& measure) {
+  if (!(measure == measure_)) {
+    measure_ = measure;
+    weigher_.inv_temp = measure.inv_temp;
     head_mass_ = kAnyMass;
     for (Node& node : nodes_) node.first_half_mass = kAnyMass;
   }
@@ -36,8 +48,7 @@ Prefix Ranking::prefix(Limit limit, InverseTemperature inv_temp) {
     }
     bool passes = taken.count + first_half.size() < limit.count &&
                   value_of(node.first_of_second_half) >= limit.threshold;
-    if (passes && node.first_half_mass == kAnyMass)
-      node.first_half_mass = passes_.mass_of(first_half, weigher_);
+    if (passes && node.first_half_mass == kAnyMass) node.first_half_mass = mass_of(first_half);
     passes = passes && taken.mass + node.first_half_mass < limit.mass;
     if (passes) {
       taken.count += static_cast<u32>(first_half.size());
@@ -57,10 +68,10 @@ void Ranking::cover(Limit limit) {
   while (!head_.has_all_from(limit.threshold) && head_.keys().size() < limit.count) {
     u64 count = limit.count;
     if (limit.mass != kAnyMass) {
-      if (head_mass_ == kAnyMass) head_mass_ = passes_.mass_of(head_.keys(), weigher_);
+      if (head_mass_ == kAnyMass) head_mass_ = mass_of(head_.keys());
       if (head_mass_ >= limit.mass) return;
       // No token outside the head weighs more than its threshold.
-      const u64 missing = (limit.mass - head_mass_) / (weigher_.weight(head_.threshold()) + 1);
+      const u64 missing = (limit.mass - head_mass_) / (mass_of(head_.threshold()) + 1);
       const u64 held = head_.keys().size();
       count = std::min(count, std::max({kFirstGuess, kGrowth * held, held + 2 * missing}));
     }
@@ -75,7 +86,12 @@ Prefix Ranking::walk(std::span<const Key> leaf, Prefix taken, Limit limit) const
   std::array<float, kLeafSize> values;
   std::array<u64, kLeafSize> running;
   std::ranges::transform(leaf, values.begin(), value_of);
-  passes_.running_weights({values.data(), leaf.size()}, weigher_, running.data());
+  if (weighs()) {
+    passes_.running_weights({values.data(), leaf.size()}, weigher_, running.data());
+  } else {
+    u64 mass = 0;
+    for (std::size_t i = 0; i < leaf.size(); ++i) running[i] = mass += mass_of(values[i]);
+  }
   const u64 mass_ahead = taken.mass;
   for (std::size_t i = 0; i < leaf.size() && values[i] >= limit.threshold; ++i) {
     taken = {End::threshold, taken.count + 1, mass_ahead + running[i], leaf[i]};

@@ -17,6 +17,7 @@ RowReport::RowReport(Workspace& workspace, const Spec& spec, const ReportParams&
     : passes_(workspace.passes()),
       params_(params),
       prepared_(prepared),
+      row_(&prepared.rest()),
       weighting_(prepared.weighting()) {
   if (params.kept.wanted()) describe_kept_set(workspace);
   if (!params.logprobs.wanted) return;
@@ -25,7 +26,8 @@ RowReport::RowReport(Workspace& workspace, const Spec& spec, const ReportParams&
     raw_.emplace(workspace, StoredRow{spec.dtype, spec.input, params.logits, offset, spec.vocab});
   u64 moment = 0;
   if (is_uncut(spec.logprobs)) {
-    moment = weigh_whole_row(workspace, raw ? 1 : weighting_.temperature);
+    row_ = raw_ ? &*raw_ : &prepared.row();
+    moment = weigh_whole_row(workspace, raw ? 1 : prepared.temperature());
   } else if (params.logprobs.needs_entropy) {
     moment = moment_of_kept();
   }

@@ -13,6 +13,9 @@ class RowReport {
   RowReport(Workspace& workspace, const Spec& spec, const ReportParams& params,
             const PreparedRow& prepared, u64 offset, u32 tokens = 1);
 
+  RowReport(const RowReport&) = delete;
+  RowReport& operator=(const RowReport&) = delete;
+
   /// The outputs that do not depend on a token: the first tokens, the entropy and the kept set.
   void write_row(u32 output) const;
 
@@ -21,7 +24,7 @@ class RowReport {
 
   // The rest describe what the logprobs do, if those are wanted.
 
-  [[nodiscard]] const RowValues& row() const { return raw_ ? *raw_ : prepared_.row(); }
+  [[nodiscard]] const RowValues& row() const { return *row_; }
   [[nodiscard]] const Weighting& weighting() const { return weighting_; }
   [[nodiscard]] float entropy() const { return entropy_; }
 
@@ -40,6 +43,7 @@ class RowReport {
   const Passes& passes_;
   const ReportParams& params_;
   const PreparedRow& prepared_;
+  const RowValues* row_;
   std::optional<RowValues> raw_;  ///< If the logprobs are raw, and the prepared row is not.
   Weighting weighting_;
   float entropy_ = 0;

@@ -45,21 +45,39 @@ void write_gradient(const Passes& passes, const Spec& spec, const ScoreParams& p
   }
 }
 
-}  // namespace
-
-void sample_row(Workspace& workspace, const Spec& spec, const SampleParams& params, u32 row) {
-  const RowInputs inputs = params.inputs_at(row);
+/// Makes the row's draws from `first` on, apart from those that `skips`. They share one cut.
+template <class Skips>
+void draw_from_one_cut(Workspace& workspace, const Spec& spec, const SampleParams& params, u32 row,
+                       u32 first, Skips skips) {
+  const Workspace::Scope scope(workspace);
+  RowInputs inputs = params.inputs_at(row);
+  inputs.step.ahead = first;
   PreparedRow prepared(workspace, spec, params, inputs);
   params.report(row, prepared.status());
   std::optional<RowReport> report;
   if (params.reports())
     report.emplace(workspace, spec, params, prepared, inputs.offset, params.draws);
-  for (u32 draw = 0; draw < params.draws; ++draw) {
+  for (u32 draw = first; draw < params.draws; ++draw) {
+    if (skips(draw)) continue;
     const u32 token = prepared.draw(params.random(row, draw), params.draw_version);
     params.write_token(row, draw, token);
     if (!report) continue;
     report->write_token(row * params.draws + draw, token);
     report->write_row(row * params.draws + draw);
+  }
+}
+
+}  // namespace
+
+void sample_row(Workspace& workspace, const Spec& spec, const SampleParams& params, u32 row) {
+  // A row has a cut for each side of XTC's coin.
+  const float chance = spec.xtc ? params.extra.xtc_probability.at(params.slot(row).index) : 0;
+  const auto acts = [&](u32 draw) { return params.xtc_acts({row, row, row, draw}, chance); };
+  for (const bool side : {false, true}) {
+    const auto skips = [&](u32 draw) { return acts(draw) != side; };
+    u32 first = 0;
+    while (first < params.draws && skips(first)) ++first;
+    if (first < params.draws) draw_from_one_cut(workspace, spec, params, row, first, skips);
   }
 }
 
@@ -76,7 +94,7 @@ void filter(const Spec& spec, const FilterParams& params, const Settings& settin
     const PreparedRow prepared(workspace, spec, params, params.inputs_at(row));
     params.report(row, prepared.status());
     const Weighting weighting = prepared.weighting();
-    const RowValues& values = prepared.row();
+    const RowValues& values = prepared.rest();
     const OutputRow out{workspace.passes(), dtype, params.out, row * params.out_stride};
     std::array<float, kTileTokens> tile;
     for (u32 index = 0; index < values.tiles(); ++index) {

@@ -60,7 +60,7 @@ void nominate(Workspace& workspace, const Spec& spec, const Sharded<SampleParams
   const void* logits = with_joined_row(workspace, spec, params, row).logits;
   const RowValues values(workspace, {spec.dtype, spec.input, logits, 0, spec.vocab},
                          within(workspace, inputs.preparation, shards.present(), spec.vocab),
-                         inputs.bans);
+                         inputs.bans, inputs.history);
   const PreparedRow prepared(
       workspace, spec, values,
       inputs.invalid ? greedy_request(true)

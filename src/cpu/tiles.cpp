@@ -1,6 +1,7 @@
 #include "cpu/tiles.hpp"
 
 #include <algorithm>
+#include <array>
 
 namespace srt::cpu {
 namespace {
@@ -14,6 +15,23 @@ constexpr float kLeastTileRatio = 0x1p-60F;
 u32 pick(std::span<const u64> running, u64 random) {
   const auto reached = std::ranges::lower_bound(running, point_in(running.back(), random));
   return static_cast<u32>(reached - running.begin());
+}
+
+double deviation_of(const Passes& passes, const RowValues& row) {
+  std::array<Spread, 32> lanes;
+  u32 count = 0;
+  for (u32 index = 0; index < row.tiles(); ++index) {
+    const TileMoments tile = passes.sum_depths(row.tile(index), row.tile_max(index));
+    lanes[index % lanes.size()].add(tile, row.tile_max(index), row.max());
+    count += tile.count;
+  }
+  for (std::size_t distance = 1; distance < lanes.size(); distance *= 2) {
+    for (std::size_t lane = 0; lane < lanes.size(); lane += 2 * distance) {
+      lanes[lane].depths += lanes[lane + distance].depths;
+      lanes[lane].squares += lanes[lane + distance].squares;
+    }
+  }
+  return lanes[0].deviation(count);
 }
 
 Tiles::Tiles(Workspace& workspace, const RowValues& row, InverseTemperature inv_temp)

@@ -9,6 +9,9 @@ namespace srt::cpu {
 /// The place of the item that 64 random bits pick, given the items' running mass.
 u32 pick(std::span<const u64> running, u64 random);
 
+/// The standard deviation of the values that are not masked. The row's maximum is finite.
+double deviation_of(const Passes& passes, const RowValues& row);
+
 class Tiles {
  public:
   /// `row` outlives this, and its maximum is finite.

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "core/bans.hpp"
+#include "core/history.hpp"
 #include "cpu/workspace.hpp"
 
 namespace srt::cpu {
@@ -25,7 +26,11 @@ class RowValues {
  public:
   /// Applies the mask, the edits and the bans.
   RowValues(Workspace& workspace, const StoredRow& stored,
-            const Preparation& preparation = Preparation::none(), const Bans& bans = {});
+            const Preparation& preparation = Preparation::none(), const Bans& bans = {},
+            const History& history = {});
+
+  /// A copy in which the tokens ahead of `first` are masked.
+  [[nodiscard]] RowValues from(Workspace& workspace, Key first) const;
 
   [[nodiscard]] u32 size() const { return static_cast<u32>(values_.size()); }
   [[nodiscard]] float operator[](u32 token) const { return values_[token]; }
@@ -56,6 +61,9 @@ class RowValues {
   }
 
  private:
+  /// Takes memory for the maxima, and returns some for the values.
+  std::span<float> take_memory(Workspace& workspace, u32 size);
+
   /// Finds the maxima. Returns false if a NaN may have spoiled them.
   bool scan(const Passes& passes);
 

@@ -141,7 +141,7 @@ class Node {
   [[nodiscard]] u32 drafted() const { return tree_.token(child_); }
   [[nodiscard]] double coin() const { return coin_of(random(Stream::accept).bits()); }
 
-  [[nodiscard]] Probabilities target() const { return {target_.row(), target_.weighting()}; }
+  [[nodiscard]] Probabilities target() const { return {target_.rest(), target_.weighting()}; }
   [[nodiscard]] float p(u32 token) const { return target().of(token); }
 
   [[nodiscard]] float q_of_drafted(const Draft& draft) const {

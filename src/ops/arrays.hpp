@@ -81,7 +81,7 @@ class Arrays {
  private:
   [[noreturn]] static void refuse_null(const char* name);
 
-  std::array<Array, 64> items_;
+  std::array<Array, 96> items_;
   std::size_t count_ = 0;
 };
 

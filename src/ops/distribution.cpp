@@ -72,6 +72,14 @@ void check_bad_words(const Spec& spec, const SampleArgs& args) {
   }
 }
 
+void check_ordered_history(const Spec& spec, const SampleArgs& args, const HistoryParams& params) {
+  if (!is_given(args.prompt_bitmask) && !is_given(args.output_counts)) return;
+  if (const char* name = first_on(kHistoryInputs, params, spec.vocab)) {
+    reject(is_given(args.output_counts) ? "output_counts" : "prompt_bitmask", "set",
+           fmt::format("replaced by a list of tokens for {}, which needs their order", name));
+  }
+}
+
 /// By default each of `rows` has a mask of its own.
 void convert_mask(const Spec& spec, const SampleArgs& args, u32 rows, PreparationParams& params) {
   const bool indexed = args.bitmask_indices.data != nullptr;
@@ -115,6 +123,7 @@ void convert_distribution(const Spec& spec, const SampleArgs& args, Distribution
                 "the vocab", spec.vocab);
   convert_slots(args, params);
   convert_inputs(kStageInputs, args, params.slots, params);
+  convert_inputs(kExtraStageInputs, args, params.slots, params.extra);
 
   PreparationParams& preparation = params.preparation;
   convert_mask(spec, args, steps.total(params), preparation);
@@ -128,6 +137,10 @@ void convert_distribution(const Spec& spec, const SampleArgs& args, Distribution
   convert_inputs(kBanInputs, args, params.slots, params.bans);
   convert_inputs(kPositionInputs, args, params.batch, params);
   check_bad_words(spec, args);
+  convert_inputs(kHistoryInputs, args, params.slots, params.history);
+  check_ordered_history(spec, args, params.history);
+  params.one_seed = args.seeds.data == nullptr || args.seeds.single == SAMPLING_RT_SINGLE;
+  convert_inputs(kDrawInputs, args, params.slots, params);
 }
 
 void check_distribution(const Spec& spec, DistributionParams& params, Extent logits, Arrays& arrays,
@@ -135,6 +148,8 @@ void check_distribution(const Spec& spec, DistributionParams& params, Extent log
   const u32 batch = params.batch;
   arrays.add("logits", params.logits, logits, batch == 0 ? Need::optional : Need::required);
   check_inputs(kStageInputs, spec, params.slots, batch, params, arrays);
+  check_inputs(kExtraStageInputs, spec, params.slots, batch, params.extra, arrays);
+  check_inputs(kDrawInputs, spec, params.slots, batch, params, arrays);
   arrays.add("row_indices", params.row_index, batch);
   arrays.add("slots", params.slot_index, batch);
   arrays.add("status", params.status, {sizeof(u32), batch});
@@ -146,6 +161,7 @@ void check_distribution(const Spec& spec, DistributionParams& params, Extent log
   arrays.add("bitmask_indices", preparation.mask_index, steps.total(params));
   check_inputs(kPreparationInputs, spec, params.slots, batch, preparation, arrays);
   check_inputs(kBanInputs, spec, params.slots, batch, params.bans, arrays);
+  check_inputs(kHistoryInputs, spec, params.slots, batch, params.history, arrays);
   check_inputs(kPositionInputs, spec, params.slots,
                steps.have_positions ? steps.total(params) : batch, params, arrays);
 }

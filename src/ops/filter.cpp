@@ -10,7 +10,7 @@ namespace srt::ops {
 Filter::Filter(const Spec& spec, const sampling_rt_sample_args& rows,
                const sampling_rt_filter_args& args)
     : route(route_of(rows)) {
-  refuse_draw(rows, "by filter");
+  refuse_draw(spec, rows, "by filter");
   refuse_report(rows, "by filter");
   convert_distribution(spec, rows, params);
   const Dtype dtype = choice_numbered<Dtype>("out_dtype", args.out_dtype);

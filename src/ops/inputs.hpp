@@ -13,8 +13,9 @@
 namespace srt::ops {
 
 struct ParameterRules {
-  Range range = kFinite;            ///< Of a real one.
+  Range range = kFinite;
   bool counts_tokens = false;       ///< It is also off below 0, and from the vocab up.
+  bool off_below = false;           ///< It is also off below its default.
   std::optional<Stage> stage = {};  ///< It must be off unless the chain has this.
   bool Spec::* feature = nullptr;   ///< It must be off unless the spec has this.
 
@@ -23,7 +24,7 @@ struct ParameterRules {
 
   bool by_row = false;  ///< It stays by row when the call has slots.
 
-  const char* help = nullptr;  ///< For the CLI's flag, which each stage has.
+  const char* help = nullptr;  ///< For the CLI's flag.
 };
 
 template <class Args, class Scalar, class Params, class Held>
@@ -105,6 +106,48 @@ inline constexpr std::tuple kStageInputs{
               {.range = kFractions, .stage = Stage::min_p, .help = "Off at 0"}),
 };
 
+inline constexpr std::tuple kExtraStageInputs{
+    parameter("top_n_sigma", &SampleArgs::top_n_sigma, "top_n_sigmas", &SampleArgs::top_n_sigmas,
+              &ExtraStageParams::top_n_sigma, 0,
+              {.off_below = true, .feature = &Spec::top_n_sigma, .help = "Off at 0"}),
+    parameter("typical_p", &SampleArgs::typical_p, "typical_ps", &SampleArgs::typical_ps,
+              &ExtraStageParams::typical_p, 1,
+              {.range = kTopPs, .feature = &Spec::typical_p, .help = "Off at 1"}),
+    parameter("epsilon_cutoff", &SampleArgs::epsilon_cutoff, "epsilon_cutoffs",
+              &SampleArgs::epsilon_cutoffs, &ExtraStageParams::epsilon_cutoff, 0,
+              {.range = kFractions, .feature = &Spec::epsilon_cutoff, .help = "Off at 0"}),
+    parameter("eta_cutoff", &SampleArgs::eta_cutoff, "eta_cutoffs", &SampleArgs::eta_cutoffs,
+              &ExtraStageParams::eta_cutoff, 0,
+              {.range = kFractions, .feature = &Spec::eta_cutoff, .help = "Off at 0"}),
+    parameter("xtc_threshold", &SampleArgs::xtc_threshold, "xtc_thresholds",
+              &SampleArgs::xtc_thresholds, &ExtraStageParams::xtc_threshold, 0.1F,
+              {.range = kFractions,
+               .feature = &Spec::xtc,
+               .needs = {"xtc_probability"},
+               .help = "The probability from which a token is a top choice"}),
+    parameter("xtc_probability", &SampleArgs::xtc_probability, "xtc_probabilities",
+              &SampleArgs::xtc_probabilities, &ExtraStageParams::xtc_probability, 0,
+              {.range = kFractions,
+               .feature = &Spec::xtc,
+               .help = "How often the top choices are excluded"}),
+    parameter("dynatemp_range", &SampleArgs::dynatemp_range, "dynatemp_ranges",
+              &SampleArgs::dynatemp_ranges, &ExtraStageParams::dynatemp_range, 0,
+              {.range = kNotNegative,
+               .feature = &Spec::dynatemp,
+               .help = "How far the entropy moves the temperature"}),
+    parameter("dynatemp_exponent", &SampleArgs::dynatemp_exponent, "dynatemp_exponents",
+              &SampleArgs::dynatemp_exponents, &ExtraStageParams::dynatemp_exponent, 1,
+              {.range = kNotNegative,
+               .feature = &Spec::dynatemp,
+               .needs = {"dynatemp_range"},
+               .help = "The power of the entropy that moves it"}),
+    parameter("min_keep", &SampleArgs::min_keep, "min_keeps", &SampleArgs::min_keeps,
+              &ExtraStageParams::min_keep, 1,
+              {.off_below = true,
+               .feature = &Spec::min_keep,
+               .help = "The fewest tokens that a filter keeps"}),
+};
+
 inline constexpr std::tuple kPreparationInputs{
     list("bias_ids", &SampleArgs::bias_ids, &PreparationParams::bias_ids,
          {.feature = &Spec::logit_bias, .keyword = "logit_bias_ids"},
@@ -164,15 +207,55 @@ inline constexpr std::tuple kBanInputs{
           &BanParams::word_count}),
 };
 
-/// A draw reads it, and so does a ban that ends.
+inline constexpr std::array<const char*, 5> kOrderedHistory{"output_tokens", "prompt_tokens",
+                                                            "history_tokens"};
+
+inline constexpr std::tuple kHistoryInputs{
+    parameter("penalty_last_n", &SampleArgs::penalty_last_n, "penalty_last_ns",
+              &SampleArgs::penalty_last_ns, &HistoryParams::penalty_last_n, -1,
+              {.off_below = true,
+               .feature = &Spec::penalty_last_n,
+               .needs = kOrderedHistory,
+               .help = "How many last tokens the penalties see; -1 is all"}),
+    parameter("dry_multiplier", &SampleArgs::dry_multiplier, "dry_multipliers",
+              &SampleArgs::dry_multipliers, &HistoryParams::dry_multiplier, 0,
+              {.range = kNotNegative,
+               .feature = &Spec::dry,
+               .needs = kOrderedHistory,
+               .help = "Off at 0"}),
+    parameter("dry_base", &SampleArgs::dry_base, "dry_bases", &SampleArgs::dry_bases,
+              &HistoryParams::dry_base, 1.75F,
+              {.range = kDryBases,
+               .feature = &Spec::dry,
+               .needs = {"dry_multiplier"},
+               .help = "How fast the cost of a repeat grows"}),
+    parameter("dry_allowed_length", &SampleArgs::dry_allowed_length, "dry_allowed_lengths",
+              &SampleArgs::dry_allowed_lengths, &HistoryParams::dry_allowed_length, 2,
+              {.range = kAllowedLengths,
+               .feature = &Spec::dry,
+               .needs = {"dry_multiplier"},
+               .help = "The shortest repeat that DRY acts on"}),
+    list("dry_breakers", &SampleArgs::dry_breakers, &HistoryParams::dry_breakers,
+         {.feature = &Spec::dry},
+         {"dry_breaker_lengths", "dry_breaker_lengths", &SampleArgs::dry_breaker_lengths,
+          &HistoryParams::dry_breaker_length}),
+    parameter("no_repeat_ngram_size", &SampleArgs::no_repeat_ngram_size, "no_repeat_ngram_sizes",
+              &SampleArgs::no_repeat_ngram_sizes, &HistoryParams::no_repeat_ngram_size, 0,
+              {.range = kNgramSizes,
+               .feature = &Spec::no_repeat_ngram,
+               .needs = kOrderedHistory,
+               .help = "Off at 0"}),
+};
+
+/// A draw reads it, and so do a ban that ends and XTC's coin.
 inline constexpr std::tuple kPositionInputs{
     parameter("position", &SampleArgs::position, "positions", &SampleArgs::positions,
               &DistributionParams::position, 0, {.by_row = true}),
 };
 
-/// For the operations that draw.
+/// For the operations that draw, and for XTC's coin.
 inline constexpr std::tuple kDrawInputs{
-    parameter("seed", &SampleArgs::seed, "seeds", &SampleArgs::seeds, &SampleParams::seed, 0),
+    parameter("seed", &SampleArgs::seed, "seeds", &SampleArgs::seeds, &DistributionParams::seed, 0),
 };
 
 inline constexpr std::tuple kDraftTokenInputs{
@@ -209,7 +292,8 @@ inline constexpr std::tuple kDraftInputs{
 
 /// All the rows of each C struct.
 inline constexpr auto kSampleArgsInputs =
-    std::tuple_cat(kStageInputs, kPreparationInputs, kBanInputs, kPositionInputs, kDrawInputs);
+    std::tuple_cat(kStageInputs, kExtraStageInputs, kPreparationInputs, kBanInputs, kHistoryInputs,
+                   kPositionInputs, kDrawInputs);
 inline constexpr auto kVerifyArgsInputs = std::tuple_cat(kTreeInputs, kDraftInputs);
 
 template <class Inputs, class Args>
@@ -217,6 +301,13 @@ void set_defaults(const Inputs& inputs, Args& args) {
   for_each_row(inputs, [&]<class Input>(const Input& input) {
     if constexpr (!IsList<Input>) args.*input.scalar = input.off;
   });
+}
+
+/// Whether a scalar leaves its parameter off, at any vocab.
+template <class Input, class Scalar>
+bool is_off(const Input& input, Scalar scalar) {
+  const auto off = static_cast<Scalar>(input.off);
+  return scalar == off || (input.rules.off_below && scalar < off);
 }
 
 /// Whether the spec lets a parameter be on.

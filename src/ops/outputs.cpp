@@ -35,8 +35,6 @@ void convert_draw(const Spec& spec, const SampleArgs& args, SampleParams& params
   params.draws = static_cast<u32>(args.draws);
   params.token_stride = output_stride_of("token_row_stride", args.token_row_stride, params.batch,
                                          "the draws", params.draws);
-  params.one_seed = args.seeds.data == nullptr || args.seeds.single == SAMPLING_RT_SINGLE;
-  convert_inputs(kDrawInputs, args, params.slots, params);
   convert_report(args, params);
 }
 
@@ -67,17 +65,17 @@ void check_report(const Spec& spec, ReportParams& params, u64 rows, u32 tokens_e
 }
 
 void check_draw(const Spec& spec, SampleParams& params, u32 row_tokens, Arrays& arrays) {
-  check_inputs(kDrawInputs, spec, params.slots, params.batch, params, arrays);
   arrays.add("tokens", params.tokens,
              {params.id_bytes(), row_tokens, params.batch, params.token_stride}, Need::required);
   check_report(spec, params, u64{params.batch} * row_tokens, 1, arrays);
 }
 
-void refuse_draw(const SampleArgs& args, std::string_view where) {
+void refuse_draw(const Spec& spec, const SampleArgs& args, std::string_view where) {
   refuse_unread("tokens", args.tokens != nullptr || args.token_row_stride != SAMPLING_RT_DENSE,
                 where);
   refuse_unread("draws", args.draws != 1, where);
   refuse_unread("draw_version", args.draw_version != 0, where);
+  if (spec.xtc) return;  // Its coin reads the rest.
   refuse_unread("seed", args.seed != 0 || args.seeds.data != nullptr, where);
   if (args.banned_until == kForever && args.banned_untils.data == nullptr &&
       (args.position != 0 || args.positions.data != nullptr))

@@ -20,7 +20,7 @@ void check_report(const Spec& spec, ReportParams& params, u64 rows, u32 tokens_e
 void check_draw(const Spec& spec, SampleParams& params, u32 row_tokens, Arrays& arrays);
 
 // For an operation that has none. `where` names it, as in "by filter".
-void refuse_draw(const SampleArgs& args, std::string_view where);
+void refuse_draw(const Spec& spec, const SampleArgs& args, std::string_view where);
 void refuse_report(const SampleArgs& args, std::string_view where);
 
 }  // namespace srt::ops

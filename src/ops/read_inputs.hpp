@@ -30,7 +30,19 @@ bool is_on(const Input& input, const Params& params, u32 vocab) {
   if (given.array != nullptr) return true;
   if (input.rules.counts_tokens)
     return given.scalar > 0 && given.scalar < static_cast<Scalar>(vocab);
-  return given.scalar != static_cast<Scalar>(input.off);
+  return !is_off(input, given.scalar);
+}
+
+/// The name of a table's first parameter that is on, or null.
+template <class Inputs, class Params>
+const char* first_on(const Inputs& inputs, const Params& params, u32 vocab) {
+  const char* name = nullptr;
+  for_each_row(inputs, [&]<class Input>(const Input& input) {
+    if constexpr (!IsList<Input>) {
+      if (name == nullptr && is_on(input, params, vocab)) name = input.name;
+    }
+  });
+  return name;
 }
 
 /// Refuses invalid scalars and what the spec lacks, and adds the arrays to `arrays`. They have
@@ -49,8 +61,7 @@ void check_inputs(const Inputs& inputs, const Spec& spec, u32 rows, u32 batch, P
       }
       arrays.add(input.name, member, rows);
     } else {
-      if constexpr (std::is_floating_point_v<decltype(member.scalar)>)
-        require_within(input.name, member.scalar, input.rules.range);
+      require_within(input.name, static_cast<float>(member.scalar), input.rules.range);
       if (!allows(spec, input.rules) && is_on(input, params, spec.vocab))
         refuse_parameter(spec, input.name, input.rules);
       arrays.add(input.name, member, input.rules.by_row ? batch : rows);

@@ -10,7 +10,7 @@ namespace srt::ops {
 Score::Score(const Spec& spec, const sampling_rt_sample_args& rows,
              const sampling_rt_score_args& args)
     : route(route_of(rows)) {
-  refuse_draw(rows, "by score");
+  refuse_draw(spec, rows, "by score");
   convert_distribution(spec, rows, params);
   convert_report(rows, params);
   params.scored = table_of("tokens", args.tokens, params.batch, {.most_width = kMostScored});

@@ -52,6 +52,8 @@ const char* obstacle_to_candidates(const Spec& spec, const ReportParams& params,
     return "top-k must be at most 1024, and below the vocab";
   if (params.logprobs.wanted && spec.logprobs != Logprobs::processed)
     return "raw and scaled logprobs describe the whole row";
+  if (first_on(kExtraStageInputs, params.extra, spec.vocab) != nullptr)
+    return "an extra stage or min_keep is on";
   if (is_scalar(params.temperature, 0.0F)) return nullptr;
   if (!is_scalar(params.top_p, 1.0F) && !spec.chain.before(Stage::top_k, Stage::top_p))
     return "the chain has top-p before top-k, so that needs the whole row";

@@ -13,8 +13,9 @@ namespace {
 
 using enum Stage;
 
-constexpr auto kStageNames =
-    std::to_array<std::string_view>({"temperature", "top_k", "top_p", "min_p"});
+constexpr auto kStageNames = std::to_array<std::string_view>(
+    {"temperature", "top_k", "top_p", "min_p", "top_n_sigma", "typical_p", "epsilon_cutoff",
+     "eta_cutoff", "xtc", "dynatemp"});
 static_assert(kStageNames.size() == kStageCount);
 
 /// Neighbours that may swap places without changing what a chain keeps. No other pair may.
@@ -23,14 +24,29 @@ constexpr auto kCommuting =
 
 struct Preset {
   std::string_view name;
-  Chain chain;
+  Chain order;  ///< Of every stage that it has a place for.
+
+  /// With its plain stages, and the extra ones that `wanted` has.
+  [[nodiscard]] Chain with_extras_of(const Chain& wanted) const {
+    Chain chain{};
+    for (const Stage stage : order) {
+      if (!is_extra(stage) || wanted.has(stage)) chain.stages[chain.size++] = stage;
+    }
+    return chain;
+  }
 };
 
 constexpr auto kPresets = std::to_array<Preset>({
-    {"hf", kDefaultChain},
+    {"hf",
+     {10,
+      {dynatemp, temperature, top_n_sigma, top_k, top_p, min_p, typical_p, epsilon_cutoff,
+       eta_cutoff, xtc}}},
     {"vllm", {4, {temperature, min_p, top_k, top_p}}},
     {"joint", {4, {temperature, top_p, top_k, min_p}}},
-    {"llamacpp", {4, {top_k, top_p, min_p, temperature}}},
+    {"llamacpp",
+     {10,
+      {top_n_sigma, top_k, typical_p, top_p, min_p, epsilon_cutoff, eta_cutoff, xtc, dynatemp,
+       temperature}}},
     {"mlx", {4, {top_p, min_p, top_k, temperature}}},
 });
 
@@ -64,10 +80,10 @@ Chain sorted(Chain chain) {
 
 std::string_view name_of(Stage stage) { return kStageNames.at(static_cast<std::size_t>(stage)); }
 
-Chain parse_chain(std::string_view text) {
+Chain chain_as_given(std::string_view text) {
   std::string spelled = lower_case(trimmed(text));
   for (const Preset& preset : kPresets) {
-    if (spelled == preset.name) return preset.chain;
+    if (spelled == preset.name) return preset.with_extras_of({});
   }
   std::ranges::replace(spelled, '-', '_');
   Chain chain{};
@@ -79,16 +95,38 @@ Chain parse_chain(std::string_view text) {
       reject("chain", in_quotes(text), fmt::format("one that has {} only once", word));
     chain.stages[chain.size++] = stage;
   }
-  chain = sorted(chain);
-  for (const Preset& preset : kPresets) {
-    if (sorted(preset.chain) == chain) return preset.chain;
+  if (chain.has(dynatemp) && !chain.before(dynatemp, temperature)) {
+    reject("chain", in_quotes(text),
+           "one that has temperature after dynatemp, which chooses the value that it applies");
   }
   return chain;
 }
 
+Chain canonical(Chain chain) {
+  chain = sorted(chain);
+  for (const Preset& preset : kPresets) {
+    if (const Chain own = preset.with_extras_of(chain); sorted(own) == chain) return own;
+  }
+  return chain;
+}
+
+Chain with_stage(const Chain& chain, Stage stage) {
+  if (chain.has(stage)) return chain;
+  Chain wanted = chain;
+  wanted.stages[wanted.size++] = stage;
+  for (const Preset& preset : kPresets) {
+    if (preset.order.has(stage) && preset.with_extras_of(chain) == chain)
+      return preset.with_extras_of(wanted);
+  }
+  fail(Fault::invalid_argument,
+       "{} is on, but the chain \"{}\" has no such stage. Use the preset hf or llamacpp, or list "
+       "it among the stages",
+       name_of(stage), name_of(chain));
+}
+
 std::string name_of(const Chain& chain) {
   for (const Preset& preset : kPresets) {
-    if (preset.chain == chain) return std::string(preset.name);
+    if (preset.with_extras_of(chain) == chain) return std::string(preset.name);
   }
   std::vector<std::string_view> names;
   for (const Stage stage : chain) names.push_back(name_of(stage));

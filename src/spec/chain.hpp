@@ -15,11 +15,19 @@ constexpr Chain kDefaultChain{4, {Stage::temperature, Stage::top_k, Stage::top_p
 
 std::string_view name_of(Stage stage);
 
-/// From a preset's name, or from stage names separated by commas. Of the orders that mean the same
-/// it gives one: a preset, if there is one among them.
-Chain parse_chain(std::string_view text);
+/// From a preset's name, or from stage names separated by commas.
+Chain chain_as_given(std::string_view text);
 
-/// The preset's name if it is one, else the stages.
+/// Of the orders that mean the same it gives one: a preset's, if that is among them.
+Chain canonical(Chain chain);
+
+inline Chain parse_chain(std::string_view text) { return canonical(chain_as_given(text)); }
+
+/// Puts an extra stage where the preset has it. It refuses any other chain that lacks the stage.
+Chain with_stage(const Chain& chain, Stage stage);
+
+/// The name of the preset whose order it is, or else the stages. That name does not say which of
+/// the extra stages it has.
 std::string name_of(const Chain& chain);
 
 inline bool operator==(const Chain& one, const Chain& other) {

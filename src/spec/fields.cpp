@@ -36,7 +36,7 @@ std::optional<std::int64_t> from_c(As<u32> /*type*/, const char* /*name*/, std::
 }
 
 std::optional<Chain> from_c(As<Chain> /*type*/, const char* /*name*/, const char* given) {
-  return given == nullptr ? std::nullopt : std::optional(parse_chain(given));
+  return given == nullptr ? std::nullopt : std::optional(chain_as_given(given));
 }
 
 // From a JSON value, as text.
@@ -63,7 +63,7 @@ std::int64_t from_text(As<u32> /*type*/, const char* name, const std::string& te
 }
 
 Chain from_text(As<Chain> /*type*/, const char* /*name*/, const std::string& text) {
-  return parse_chain(text);
+  return chain_as_given(text);
 }
 
 // To a JSON value.
@@ -101,6 +101,16 @@ std::vector<std::string_view> spec_field_names() {
   std::vector<std::string_view> names;
   for_each_row(kSpecFields, [&](const auto& field) { names.emplace_back(field.name); });
   return names;
+}
+
+bool Spec::* feature_of(Stage stage) {
+  bool Spec::* found = nullptr;
+  for_each_row(kSpecFields, [&]<class Value, class Given>(const SpecField<Value, Given>& field) {
+    if constexpr (std::is_same_v<Value, bool>) {
+      if (field.name == name_of(stage)) found = field.member;
+    }
+  });
+  return found;
 }
 
 sampling_rt_spec default_spec() {

@@ -116,12 +116,35 @@ inline constexpr std::tuple kSpecFields{
     field("sharded", &Spec::sharded, &sampling_rt_spec::sharded,
           "For sample and score, whether ranks divide the columns of the logits",
           {.applies = when::shards}),
+    field("top_n_sigma", &Spec::top_n_sigma, &sampling_rt_spec::top_n_sigma,
+          "Whether the chain has top-n-sigma", {.applies = when::samples}),
+    field("typical_p", &Spec::typical_p, &sampling_rt_spec::typical_p,
+          "Whether the chain has locally typical sampling", {.applies = when::samples}),
+    field("epsilon_cutoff", &Spec::epsilon_cutoff, &sampling_rt_spec::epsilon_cutoff,
+          "Whether the chain has the epsilon cut-off", {.applies = when::samples}),
+    field("eta_cutoff", &Spec::eta_cutoff, &sampling_rt_spec::eta_cutoff,
+          "Whether the chain has the eta cut-off", {.applies = when::samples}),
+    field("xtc", &Spec::xtc, &sampling_rt_spec::xtc,
+          "Whether the chain can exclude the top choices", {.applies = when::samples}),
+    field("dynatemp", &Spec::dynatemp, &sampling_rt_spec::dynatemp,
+          "Whether the chain has a dynamic temperature", {.applies = when::samples}),
+    field("min_keep", &Spec::min_keep, &sampling_rt_spec::min_keep,
+          "Whether calls may put a floor on what filters keep", {.applies = when::samples}),
+    field("penalty_last_n", &Spec::penalty_last_n, &sampling_rt_spec::penalty_last_n,
+          "Whether calls may put a window on the penalties", {.applies = when::samples}),
+    field("dry", &Spec::dry, &sampling_rt_spec::dry, "Whether calls may have DRY",
+          {.applies = when::samples}),
+    field("no_repeat_ngram", &Spec::no_repeat_ngram, &sampling_rt_spec::no_repeat_ngram,
+          "Whether calls may ban repeated n-grams", {.applies = when::samples}),
 };
 
 std::vector<std::string_view> spec_field_names();
 
 /// What sampling_rt_spec_init() gives. The fields that have no default are 0.
 sampling_rt_spec default_spec();
+
+/// The field that has the name of an extra stage, and turns that on.
+bool Spec::* feature_of(Stage stage);
 
 /// The field that turns a feature on.
 constexpr SpecField<bool, std::int32_t> feature_field(bool Spec::* feature) {

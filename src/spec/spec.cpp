@@ -21,7 +21,28 @@ void settle_selector(Spec& spec) {
   spec.vocab = spec.vocab <= kShortRow ? kShortRow : kMaxVocab;
 }
 
+/// Makes the chain and the fields of its extra stages agree.
+void settle_stages(Spec& spec) {
+  for (u32 number = 0; number < kStageCount; ++number) {
+    const auto stage = static_cast<Stage>(number);
+    if (!is_extra(stage)) continue;
+    bool& on = spec.*feature_of(stage);
+    if (on) spec.chain = with_stage(spec.chain, stage);
+    on = spec.chain.has(stage);
+  }
+  spec.chain = canonical(spec.chain);
+  if (!spec.is_staged() && !spec.reads_history()) return;
+  constexpr std::string_view kWhich =
+      "for min_keep, penalty_last_n, dry, no_repeat_ngram, and every stage but temperature, top_k, "
+      "top_p and min_p";
+  if (spec.input == Values::probs) reject("input", "probs", fmt::format("logits {}", kWhich));
+  if (spec.vocab > kMaxVocabWithTables)
+    reject("vocab", spec.vocab, fmt::format("at most 1048576 {}", kWhich));
+  spec.penalties = spec.penalties || spec.reads_history();
+}
+
 void settle_sampler(Spec& spec) {
+  settle_stages(spec);
   if (spec.ties == Ties::last) reject("ties", "last", "first, all or top_k");
   if (spec.input == Values::probs && (spec.logit_bias || spec.penalties))
     reject("input", "probs", "logits for logit_bias or penalties");
@@ -37,7 +58,7 @@ void settle_sampler(Spec& spec) {
            "verify");
   }
   const bool has_top_k = spec.chain.has(Stage::top_k);
-  if (!has_top_k && (spec.ties == Ties::top_k || !spec.chain.has(Stage::top_p)))
+  if (!has_top_k && (spec.ties == Ties::top_k || !(spec.chain.has(Stage::top_p) || spec.min_keep)))
     spec.ties = Ties::first;
   spec.k = !has_top_k || spec.k == 0 || spec.k >= spec.vocab ? 0
            : spec.k <= kSmallTopK                            ? kSmallTopK

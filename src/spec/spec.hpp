@@ -41,10 +41,23 @@ struct Spec {
   bool kept = false;
   bool gradient = false;
   bool sharded = false;
+  bool top_n_sigma =
+      false;  ///< In a canonical spec, these six say whether the chain has the stage.
+  bool typical_p = false;
+  bool epsilon_cutoff = false;
+  bool eta_cutoff = false;
+  bool xtc = false;
+  bool dynatemp = false;
+  bool min_keep = false;
+  bool penalty_last_n = false;
+  bool dry = false;
+  bool no_repeat_ngram = false;
 
   auto operator<=>(const Spec&) const = default;
 
   [[nodiscard]] bool has_edits() const { return logit_bias || penalties || bans; }
+  [[nodiscard]] bool is_staged() const { return chain.has_extra() || min_keep; }
+  [[nodiscard]] bool reads_history() const { return penalty_last_n || dry || no_repeat_ngram; }
   [[nodiscard]] bool weighs_drafts() const { return op == Op::verify && srt::weighs_drafts(rule); }
   [[nodiscard]] Dtype dtype_of_draft() const { return draft_dtype.value_or(dtype); }
   [[nodiscard]] u32 vocab_of_draft() const { return draft_vocab != 0 ? draft_vocab : vocab; }
@@ -56,9 +69,11 @@ struct Spec {
   /// That a block takes, in a module that was compiled for `arch`.
   [[nodiscard]] u32 shared_bytes(int arch) const {
     if (op == Op::topk) return topk_shape(arch).shared_bytes();
-    return SamplerShape{
-        vocab,  k, has_edits(), is_uncut(logprobs) || weighs_drafts(), entropy, op == Op::verify,
-        sharded}
+    return SamplerShape{vocab,          k,
+                        has_edits(),    is_uncut(logprobs) || weighs_drafts(),
+                        entropy,        op == Op::verify,
+                        sharded,        is_staged(),
+                        reads_history()}
         .shared_bytes();
   }
 };

@@ -94,18 +94,25 @@ TEST_CASE("no two rows of a table fill one member of a kernel's arguments") {
     for_each_row(inputs, [&](const auto& input) { members.insert(offset_of(input.member)); });
     CHECK(members.size() == std::tuple_size_v<Inputs>);
   };
-  for_each_row(std::tie(ops::kStageInputs, ops::kPreparationInputs, ops::kBanInputs,
-                        ops::kDrawInputs, ops::kTreeInputs, ops::kDraftInputs, kSpecFields),
+  for_each_row(std::tie(ops::kStageInputs, ops::kExtraStageInputs, ops::kHistoryInputs,
+                        ops::kPreparationInputs, ops::kBanInputs, ops::kDrawInputs,
+                        ops::kTreeInputs, ops::kDraftInputs, kSpecFields),
                check_distinct);
 }
 
-TEST_CASE("each stage has a parameter, and a twin of it for draft logits") {
+TEST_CASE("each stage has a parameter, and a plain one has a twin of it for draft logits") {
   std::set<Stage> stages;
   std::map<std::string, std::pair<std::size_t, double>> twins;
   for_each_row(ops::kStageInputs, [&](const auto& input) {
     if (input.rules.stage) stages.insert(*input.rules.stage);
     twins[std::string("draft_") + input.name] = {offset_of(input.member), input.off};
   });
+  for (u32 number = 0; number < kStageCount; ++number) {
+    const auto stage = static_cast<Stage>(number);
+    for_each_row(ops::kExtraStageInputs, [&](const auto& input) {
+      if (is_extra(stage) && input.rules.feature == feature_of(stage)) stages.insert(stage);
+    });
+  }
   CHECK(stages.size() == kStageCount);
   std::map<std::string, std::pair<std::size_t, double>> drafts;
   for_each_row(ops::kDraftInputs, [&](const auto& input) {

@@ -68,6 +68,8 @@ struct Prepared {
     params.top_p.scalar = ask.top_p;
     params.min_p.scalar = ask.min_p;
     params.preparation.repetition.scalar = 1;
+    params.history.dry_base.scalar = 1;
+    params.history.dry_allowed_length.scalar = 1;
     return params;
   }
 

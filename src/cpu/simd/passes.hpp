@@ -6,6 +6,7 @@
 #include <string_view>
 
 #include "core/gradient.hpp"
+#include "core/measure.hpp"
 
 namespace srt::cpu {
 
@@ -27,7 +28,7 @@ struct Weighting {
   [[nodiscard]] Distribution<Weigher> distribution() const { return {weigher, temperature, kept}; }
 };
 
-/// For the gradient, which only logits have.
+/// For the gradient and the extra stages, which only logits have.
 struct OnlyLogits {
   static constexpr bool probs = false;
 };
@@ -78,6 +79,8 @@ struct Passes {
   float (*sum_ratios)(Tile tile, Weigher weigher);
   /// The tile's moment about its maximum, likewise.
   float (*sum_moments)(Tile tile, Weigher weigher);
+  /// The depths of the tile's tokens below its maximum, likewise.
+  TileMoments (*sum_depths)(Tile tile, float max);
   /// Of at most a tile of values.
   void (*running_weights)(std::span<const float> values, Weigher weigher, u64* running);
   u64 (*mass_of)(std::span<const Key> keys, Weigher weigher);

@@ -63,6 +63,7 @@ constexpr Passes kPasses{
     .arrange = arrange,
     .sum_ratios = sum_ratios,
     .sum_moments = sum_moments,
+    .sum_depths = sum_depths,
     .running_weights = running_weights,
     .mass_of = mass_of,
     .moment_of = moment_of,

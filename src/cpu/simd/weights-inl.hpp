@@ -47,11 +47,33 @@ HWY_FLATTEN float sum_ratios(Tile tile, Weigher any) {
 }
 
 /// A lane adds up an octet from first to last, so the octets are first laid side by side.
-HWY_FLATTEN float sum_moments(Tile tile, Weigher any) {
-  HWY_ALIGN float columns[8][kOctets];
+HWY_INLINE void transpose(Tile tile, float (&columns)[8][kOctets]) {
   for (std::size_t octet = 0; octet < kOctets; ++octet) {
     for (std::size_t i = 0; i < 8; ++i) columns[i][octet] = tile[8 * octet + i];
   }
+}
+
+HWY_FLATTEN TileMoments sum_depths(Tile tile, float max) {
+  HWY_ALIGN float columns[8][kOctets];
+  transpose(tile, columns);
+  HWY_ALIGN float depths[kOctets] = {};
+  HWY_ALIGN float squares[kOctets] = {};
+  u32 count = 0;
+  for (const auto& column : columns) {
+    for (std::size_t i = 0; i < kOctets; ++i) {
+      const bool counts = column[i] >= -kLargestFloat;
+      const float depth = max - (counts ? column[i] : max);
+      depths[i] += depth;
+      squares[i] = fused(depth, depth, squares[i]);
+      count += counts ? 1 : 0;
+    }
+  }
+  return {add_octets(depths), add_octets(squares), count};
+}
+
+HWY_FLATTEN float sum_moments(Tile tile, Weigher any) {
+  HWY_ALIGN float columns[8][kOctets];
+  transpose(tile, columns);
   HWY_ALIGN float terms[kOctets] = {};
   specialized(any, [&](Weigher weigher) HWY_ATTR {
     for (const auto& column : columns) {
