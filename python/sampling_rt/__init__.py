@@ -17,7 +17,7 @@ from ._after_torch import register_ops_with_torch
 from ._audit import AuditReport, audit, audit_verified
 from ._core import ROW_BAD_ID, ROW_BAD_PARAMETER, ROW_EMPTY, ROW_NAN, VERSION, Error
 from ._filter import filter
-from ._options import RowOptions
+from ._options import RowOptions, StageOptions
 from ._paths import get_cmake_dir, get_include, get_library
 from ._pinned import Sampler, Scorer, SpecFields, Verifier
 from ._report import ReportOptions
@@ -59,6 +59,7 @@ __all__ = [
     "ScoreResult",
     "Scorer",
     "SpecFields",
+    "StageOptions",
     "Stats",
     "TreeOptions",
     "Verifier",

@@ -78,8 +78,8 @@ class Kind:
         """The array that gets a gradient, and a function that makes the logits from that."""
         return logits, lambda array: array
 
-    def is_always_greedy(self, temperature: Real) -> bool:
-        return isinstance(temperature, (int, float)) and temperature == 0
+    def is_always_zero(self, value: Real) -> bool:
+        return isinstance(value, (int, float)) and value == 0
 
     def fresh_seed(self, like: Any, position: Integer) -> Any:
         return _seeds.getrandbits(63)
@@ -140,6 +140,16 @@ def count(name: str, value: int, most: int, fewest: int = 1) -> int:
     return int(value)
 
 
+def _is_greedy(kind: Kind, keywords: dict[str, Any]) -> bool:
+    """XTC's coin and a dynamic temperature take random numbers even at a temperature of 0."""
+    return kind.is_always_zero(keywords.get("temperature")) and all(
+        [
+            keywords.get(name) is None or kind.is_always_zero(keywords[name])
+            for name in ("xtc_probability", "dynatemp_range")
+        ]
+    )
+
+
 def settle_seed(kind: Kind, like: Array, keywords: dict[str, Any], generator: Any = None) -> None:
     """Gives a call a fresh seed, unless it has a seed or is greedy."""
     if keywords.get("seed") is not None:
@@ -148,7 +158,7 @@ def settle_seed(kind: Kind, like: Array, keywords: dict[str, Any], generator: An
         return
     if generator is not None:
         keywords["seed"] = kind.seed_from(generator, like)
-    elif kind.is_always_greedy(keywords.get("temperature")):
+    elif _is_greedy(kind, keywords):
         return
     else:
         keywords["seed"] = kind.fresh_seed(like, keywords.get("position"))

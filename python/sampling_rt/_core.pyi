@@ -42,8 +42,8 @@ STAGES: tuple[str, ...]
 # For each operation, what each of its keywords takes.
 KEYWORDS: dict[str, dict[str, str]]
 
-# The least and the largest valid value, the stage or "", and the keywords of which one is needed.
-REAL_PARAMETERS: dict[str, tuple[float, float, str, tuple[str, ...]]]
+# The least and largest value, the default, the stage or "", and keywords of which one is needed.
+REAL_PARAMETERS: dict[str, tuple[float, float, float, str, tuple[str, ...]]]
 
 def set_exporter(function: Callable[[Any, str, bool], object], /) -> None: ...
 def set_direct_type(

@@ -22,6 +22,7 @@ def filter(
     min_p: Real = 0.0,
     *,
     output: Literal["probs", "logprobs", "logits"] = "probs",
+    seed: Integer = None,
     position: Integer = 0,
     chain: str = "hf",
     deterministic: bool = True,
@@ -35,7 +36,8 @@ def filter(
     Args:
         output: "probs" renormalises, and "logprobs" gives the logarithms of that. "logits" divides
             by the temperature, with -inf for the rest.
-        position: Only for `banned_until`.
+        seed: Only for XTC's coin, which then falls as it does in `sample`.
+        position: Only for that coin, and for `banned_until`.
         out: Receives the result, as float32 (the default) or in the logits' dtype.
 
     >>> import numpy as np
@@ -60,6 +62,7 @@ def filter(
             "top_p": top_p,
             "min_p": min_p,
             "output": output,
+            "seed": seed,
             "position": position,
             "chain": chain,
             "deterministic": deterministic,

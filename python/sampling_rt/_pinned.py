@@ -36,6 +36,11 @@ class SpecFields(TypedDict, total=False):
         bans: Whether calls may have allowed tokens, banned tokens and bad words. The last also need
             `penalties`, since they read the output.
         entropy: Whether calls may ask for it. Likewise `kept`, for the kept set.
+        top_n_sigma: Whether calls may have that stage, which takes its place in the chain hf or
+            llamacpp. Likewise `typical_p`, `epsilon_cutoff`, `eta_cutoff`, `xtc` and `dynatemp`. A
+            chain that lists a stage turns it on too.
+        min_keep: Whether calls may have it. Likewise `penalty_last_n`, `dry` and `no_repeat_ngram`,
+            which also turn `penalties` on.
     """
 
     k: int
@@ -50,6 +55,16 @@ class SpecFields(TypedDict, total=False):
     logprobs: Mode | None
     entropy: bool
     kept: bool
+    top_n_sigma: bool
+    typical_p: bool
+    epsilon_cutoff: bool
+    eta_cutoff: bool
+    xtc: bool
+    dynatemp: bool
+    min_keep: bool
+    penalty_last_n: bool
+    dry: bool
+    no_repeat_ngram: bool
 
 
 class _Pinned:
@@ -232,6 +247,8 @@ class Scorer(_Pinned):
     def __call__(self, logits: Array, tokens: Array, **options: Any) -> ScoreResult:
         keywords = self._with(options)
         kind = kind_of(logits, "logits")
+        if keywords.get("seed") is not None and keywords.get("position") is None:
+            raise _lacks_position()
         keywords["logits"], keywords["tokens"] = logits, tokens
         split_bias(kind, logits, keywords)
         return finish_score(kind, logits, keywords)

@@ -164,7 +164,7 @@ def sample(
         entropy: Returns one with the entropy of what the logprobs describe, in nats.
         kept: Returns one with the number of tokens that the chain kept, and this many of their ids.
         generator: A torch.Generator that gives the seed, and advances on each call.
-        options: Masks, bias, penalties and more. See `SampleOptions` and `RowOptions`.
+        options: Masks, penalties and more. See `SampleOptions`, `RowOptions` and `StageOptions`.
 
     >>> import numpy as np
     >>> logits = np.log(np.array([[0.4, 0.3, 0.2, 0.1]] * 2, dtype=np.float32))

@@ -33,8 +33,10 @@ class ScoreResult(NamedTuple):
 SCORE_OPTIONS = names_of(ScoreOptions, "score")
 
 _OFF = (
-    dict.fromkeys(("temperature", "top_p", "repetition_penalty"), 1)
+    dict.fromkeys(("temperature", "top_p", "typical_p", "repetition_penalty"), 1)
     | dict.fromkeys(("top_k", "min_p", "frequency_penalty", "presence_penalty"), 0)
+    | dict.fromkeys(("top_n_sigma", "epsilon_cutoff", "eta_cutoff", "xtc_probability"), 0)
+    | dict.fromkeys(("dynatemp_range", "dry_multiplier", "no_repeat_ngram_size"), 0)
     | dict.fromkeys(("bitmask", "logit_bias_ids", "allowed_tokens", "banned_tokens", "bad_words"))
 )
 
@@ -85,6 +87,7 @@ def score(
     logprobs: int = 0,
     entropy: bool = False,
     kept: int | None = None,
+    seed: Integer = None,
     position: Integer = 0,
     chain: str = "hf",
     deterministic: bool = True,
@@ -101,7 +104,8 @@ def score(
         logits: rows x vocab. The rows may have several axes, as in batch x sequence.
         tokens: An id for each row, or with one more axis up to 128. An id of -1 is skipped, and
             gets a logprob of 0. One with no probability gets -inf. Both get a rank of -1.
-        position: Only for `banned_until`.
+        seed: Only for XTC's coin, which then falls as it does in `sample`.
+        position: Only for that coin, and for `banned_until`.
 
     >>> import numpy as np
     >>> logits = np.log(np.array([[0.5, 0.25, 0.25]], dtype=np.float32))
@@ -124,6 +128,7 @@ def score(
             "logprobs": logprobs,
             "entropy": entropy,
             "kept": kept,
+            "seed": seed,
             "position": position,
             "chain": chain,
             "deterministic": deterministic,

@@ -88,7 +88,8 @@ std::string describe_system() {
   return owner.describe_system();
 }
 
-/// For each real parameter: its least and largest valid float32, its stage, and what it needs.
+/// For each real parameter: its least and largest valid float32, its default, its stage, and what
+/// it needs. One that is off below its default has that as its least.
 nb::dict real_parameters() {
   nb::dict parameters;
   const auto add = [&]<class Input>(const Input& input) {
@@ -98,9 +99,10 @@ nb::dict real_parameters() {
       for (const char* keyword : rules.needs) {
         if (keyword != nullptr) needs.append(keyword);
       }
-      const float least = rules.range.low + (rules.range.excludes_low ? FLT_MIN : 0);
+      const float least =
+          rules.off_below ? input.off : rules.range.low + (rules.range.excludes_low ? FLT_MIN : 0);
       parameters[input.name] =
-          nb::make_tuple(least, rules.range.high,
+          nb::make_tuple(least, rules.range.high, input.off,
                          std::string(rules.stage ? name_of(*rules.stage) : ""), nb::tuple(needs));
     }
   };

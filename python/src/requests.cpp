@@ -13,6 +13,7 @@ bool draws(Op op) { return op == Op::sample || op == Op::verify; }
 Keywords Request::keywords(Op op) {
   Keywords keywords(op, op == Op::verify ? "target_logits" : "logits");
   if (op != Op::verify) keywords.add(takes::kArray, {"row_indices"});
+  keywords.add(ops::kDrawInputs);
   if (draws(op)) keywords.add(takes::kInteger, {"draw_version"});
   if (op != Op::score) keywords.add(takes::kOutput, {"out"});
   if (op != Op::filter) {
@@ -27,7 +28,6 @@ Keywords Request::keywords(Op op) {
       .add(ops::kExtraStageInputs)
       .add(ops::kPreparationInputs)
       .add(ops::kHistoryInputs)
-      .add(ops::kDrawInputs)
       .add(ops::kBanInputs)
       .add(ops::kPositionInputs)
       .add(takes::kArray, {"slots", "bitmask", "bitmask_indices"})

@@ -48,6 +48,9 @@ def test_the_type_hints_name_every_keyword(operation):
 def test_a_torch_op_has_every_array_and_writes_only_outputs(operation):
     arguments = getattr(torch.ops.sampling_rt, operation).default._schema.arguments
     written = {one.name: one.alias_info is not None for one in arguments if one.has_default_value()}
+    _, listed, _ = _torch_ops._ARGUMENTS[operation]
+    if listed:
+        written |= dict.fromkeys(listed, written.pop("tensors"))
     assert written == {
         name: takes == "output"
         for name, takes in _core.KEYWORDS[operation].items()
@@ -57,11 +60,11 @@ def test_a_torch_op_has_every_array_and_writes_only_outputs(operation):
 
 def test_a_keyword_that_an_op_lacks_is_refused_and_not_dropped():
     logits = torch.zeros(1, 4)
-    with pytest.raises(TypeError, match="no argument 'typical_p'"):
-        _torch_ops.TRACED.run("sample", logits, {"logits": logits, "typical_p": 0.5})
+    with pytest.raises(TypeError, match="no argument 'top_a'"):
+        _torch_ops.TRACED.run("sample", logits, {"logits": logits, "top_a": 0.5})
 
 
 def test_a_keyword_that_the_extension_does_not_read_is_refused():
     keywords = {"logits": np.zeros((1, 4), np.float32), "out": np.zeros(1, np.int32)}
-    with pytest.raises(TypeError, match="typical_p is set"):
-        _core.sample(0, keywords | {"typical_p": 0.5})
+    with pytest.raises(TypeError, match="top_a is set"):
+        _core.sample(0, keywords | {"top_a": 0.5})

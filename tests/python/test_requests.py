@@ -271,11 +271,11 @@ def test_a_wrong_argument_is_named(named, keywords):
         sample(rows(3), **keywords)
 
 
-def test_filter_refuses_to_overwrite_its_logits_and_to_take_a_seed():
+def test_filter_refuses_to_overwrite_its_logits_and_to_take_a_seed_without_xtc():
     logits = rows(3)
     with pytest.raises(ValueError, match="out"):
         filter(logits, out=logits)
-    with pytest.raises(TypeError, match="seed"):
+    with pytest.raises(ValueError, match="seed is set, but is not used by filter"):
         filter(logits, seed=1)
 
 

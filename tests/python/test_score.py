@@ -180,7 +180,7 @@ def test_a_parameter_that_the_default_mode_passes_over_gets_a_warning():
         ({"tokens": np.zeros((2, 129), np.int32)}, "tokens is 129 wide"),
         ({"tokens": np.zeros(3, np.int32)}, "tokens is of shape"),
         ({"tokens": [0, 0]}, "tokens is of type list"),
-        ({"seed": 1}, "unexpected keyword argument 'seed'"),
+        ({"seed": 1}, "seed is set, but is not used by score"),
         ({"position": 1}, "position is set"),
         ({"entropy": 1}, "entropy is of type int"),
         ({"kept": -1}, "kept is -1"),

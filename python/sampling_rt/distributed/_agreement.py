@@ -30,7 +30,7 @@ def _form(name: str, value: Any) -> Hashable:
         return value.dtype, value.shape
     if name in _BY_STEP or value is None:
         return type(value).__name__
-    return (value == 0, value == 1) if isinstance(value, float) else _description(value)
+    return (value <= 0, value == 1) if isinstance(value, float) else _description(value)
 
 
 def agreed_widths(group: Any, width: int, options: Mapping[str, object]) -> tuple[int, ...]:
