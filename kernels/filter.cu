@@ -25,7 +25,7 @@ void write_row(RowWriter<kType> output, Distribution<Weigher> distribution, Row 
   const auto result = [&](float x, u32 token) {
     return distribution.as(Config::kOutput, x, token, largest_of(kType));
   };
-  if (s.listed == 0) return output.write_all(row, result);
+  if (s.listed == 0) return output.write_all(s.rest_of(row), result);
 
   // The candidates include every kept token, so the row is not read again.
   output.fill(Config::kOutput == FilterOutput::probs ? 0 : -infinity());
@@ -33,7 +33,7 @@ void write_row(RowWriter<kType> output, Distribution<Weigher> distribution, Row 
 #pragma unroll 1
   for (u32 i = threadIdx.x; i < s.listed; i += kThreads) {
     const Key key = s.candidates.keys()[i];
-    if (key >= s.kept.last && block_owns(index_of(key)))
+    if (s.keeps(key) && block_owns(index_of(key)))
       output.write(index_of(key), result(value_of(key), index_of(key)));
   }
 }

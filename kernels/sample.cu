@@ -38,7 +38,8 @@ extern "C" __global__ void __launch_bounds__(kThreads, Policy::kResidentBlocks)
   sampler.set_random([&] { return params.random(index, draw); });
   shards::locate(params, index);
   const Row row = sampler.begin(
-      params, index, [&](const Request& request) { return shards::adjusted(params, request); });
+      params, index, [&](const Request& request) { return shards::adjusted(params, request); },
+      draw);
   const Scan scan = reporter.scan(row);
   let_next_kernel_start_unless_crowded();
   const bool nominates = shards::nominates(params);

@@ -55,21 +55,23 @@ struct SamplerShape {
     return sharded ? divide_up(520 + tiles(), 16U) * 16 : 0;
   }
 
-  /// What comes before that, for reading the history.
+  /// What comes before that: for cutting a row by stages, and before that for reading its history.
+  [[nodiscard]] constexpr u32 staged_bytes() const {
+    return staged ? divide_up(448 + tiles() * 12, 16U) * 16 : 0;
+  }
   [[nodiscard]] constexpr u32 history_bytes() const { return history ? 2400 : 0; }
 
   /// What is left for a kernel's own Storage.
   [[nodiscard]] constexpr u32 storage_bytes() const {
-    return declared_bytes() - segment_bytes() - history_bytes();
+    return declared_bytes() - segment_bytes() - staged_bytes() - history_bytes();
   }
 
   /// The shared memory that a kernel may declare. The table of edits follows it.
   [[nodiscard]] constexpr u32 declared_bytes() const {
     const u32 fixed = ((edits ? 13 : 12) + (drafts ? 4 : 0)) * 1024;
     const u32 bytes = greater(groups() * 6, (row_bins() + 32) * 12) + candidates() * 8 +
-                      tiles() * ((second_sum || edits ? 16 : 8) + (entropy ? 4 : 0)) + fixed +
-                      (staged ? tiles() * 12 + 512 : 0);
-    return divide_up(bytes, 16U) * 16 + history_bytes() + segment_bytes();
+                      tiles() * ((second_sum || edits ? 16 : 8) + (entropy ? 4 : 0)) + fixed;
+    return divide_up(bytes, 16U) * 16 + history_bytes() + staged_bytes() + segment_bytes();
   }
 
   /// How many blocks should share a multiprocessor. With edits they would spill, and have too

@@ -62,7 +62,8 @@ u32 search(u32 low, u32 high, Predicate holds) {
 }
 
 /// Neighbours first. Every lane gets the same bits.
-inline float pairwise_sum(float x) {
+template <class Real>
+Real pairwise_sum(Real x) {
 #pragma unroll
   for (u32 distance = 1; distance < kLanes; distance *= 2) x += __shfl_xor_sync(kAll, x, distance);
   return x;

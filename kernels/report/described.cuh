@@ -65,11 +65,7 @@ class DescribedTiles {
         drops[i - 1] = drops[i];
       }
       ratios[kTileOctets - 1] = octet_sum(octet, weigher);
-      float drop = 0;
-#pragma unroll
-      for (u32 i = 0; Config::kEntropy && i < Octet::kTokens; ++i)
-        drop = fused(weigher.ratio(octet[i]), weigher.drop(octet[i]), drop);
-      drops[kTileOctets - 1] = drop;
+      drops[kTileOctets - 1] = Config::kEntropy ? octet_drop(octet, weigher) : 0;
     }
 
     float ratios[kTileOctets] = {};

@@ -15,7 +15,7 @@ class KeptWriter {
   u64 write(const ReportParams& params, u32 output, Row row, const RowStorage& cut, float row_max,
             bool with_moment) {
     const Boundary last = Boundary::at(cut.kept.last);
-    const Weigher weigher{InverseTemperature::of(cut.request.temperature), row_max};
+    const Weigher weigher = cut.weigher(row_max);
     u32* const mask = Config::kKept ? params.kept_mask(output, kVocab) : nullptr;
     const u32 listed = warp::uniform(cut.listed);
     if (threadIdx.x == 0) moment_ = count_ = 0;
@@ -27,7 +27,7 @@ class KeptWriter {
 #pragma unroll 1
     for (u32 i = threadIdx.x; i < listed; i += kThreads) {
       const Key key = cut.candidates.keys()[i];
-      if (key < cut.kept.last) continue;
+      if (!cut.keeps(key)) continue;
       ++count;
       if (with_moment) moment += weigher.moment(value_of(key));
       if (mask != nullptr && block_owns(index_of(key)))
@@ -45,7 +45,7 @@ class KeptWriter {
     };
     const TileFilter filter{cut.summed_tiles(), last.value};
     if constexpr (Config::kKept) {
-      leaders_.list({params.kept.width, cut.kept.last, key_of(row_max, 0)}, cut.leading,
+      leaders_.list({params.kept.width, cut.kept.last, cut.first_key(row_max)}, cut.leading,
                     cut.candidates.keys(), listed, row, filter, add_octet, [&](u32 place, Key key) {
                       params.write_kept_id(output, place, key != 0 ? i64{index_of(key)} : -1);
                     });

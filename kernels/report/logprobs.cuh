@@ -101,7 +101,9 @@ class LogprobWriter {
 
     const float lane_max = lane_max_of([&](u32 tile) { return all_tiles_[tile]; });
     const Weigher whole{InverseTemperature::of(sums.temperature), warp_max(lane_max)};
-    const Key threshold = key_of(detail::threshold_of_first(lane_max, count), kLastIndex);
+    // The maximum of a tile may be a token that the chain dropped.
+    const Key threshold =
+        row.lacks_head() ? last : key_of(detail::threshold_of_first(lane_max, count), kLastIndex);
     if (kUncut && warp::index() == kWarps - 1) sum_masses(whole);
     if (kUncut && Config::kEntropy && params.logprobs.needs_entropy && warp::index() == kWarps - 2)
       sum_moments(whole, sums.moments);
@@ -197,7 +199,8 @@ class LogprobWriter {
     row.for_each_slot([&](u32 slot, u32 tile) {
       if (!warp::uniform(matters(slot))) return;
       if constexpr (!AnyRow::kPrepared) {
-        if (warp::uniform(!may_lead(slot) && tile != chosen.index / kTileTokens)) {
+        if (warp::uniform(!row.lacks_head() && !may_lead(slot) &&
+                          tile != chosen.index / kTileTokens)) {
           // The chosen token's equals are all before it, or all after.
           const bool before = tile < chosen.index / kTileTokens;
           ahead += detail::count_from(

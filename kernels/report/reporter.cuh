@@ -45,6 +45,7 @@ class Reporter {
   /// For a row that is not drawn from. Without a cut, the scan need sum only what is described.
   Request without_draw(Request request) const {
     if (needs_cut()) return request;
+    request.staged = false;
     request.needs_row_mass = !kSumsStored && !wants_entropy();
     request.top_p_inv_temp = InverseTemperature::of(request.temperature);
     return request;
@@ -77,11 +78,11 @@ class Reporter {
   }
 
   /// The row that the logprobs describe.
-  static auto described(Row row) {
+  auto described(Row row) const {
     if constexpr (kMode == Logprobs::raw) {
       return row.raw();
     } else {
-      return row;
+      return kUncut ? row : s_.rest_of(row);
     }
   }
 
@@ -94,7 +95,7 @@ class Reporter {
     if constexpr (Config::kKept || (kMode == Logprobs::processed && Config::kEntropy)) {
       const bool with_moment = kMode == Logprobs::processed && wants_entropy();
       if (wants_kept() || with_moment) {
-        moment = scratch.kept.write(params_, output, row, s_, row_max, with_moment);
+        moment = scratch.kept.write(params_, output, s_.rest_of(row), s_, row_max, with_moment);
         if (wants_logprobs()) cluster::sync();
       }
     }
@@ -130,6 +131,7 @@ class Reporter {
   /// After Sampler::begin.
   bool sampler_sums_the_same() const {
     return (kMode == Logprobs::scaled || s_.preparer.is_idle()) && s_.request.needs_row_mass &&
+           !(kStaged && s_.request.staged) &&
            s_.request.top_p_inv_temp == InverseTemperature::of(temperature());
   }
 
@@ -137,8 +139,9 @@ class Reporter {
   void write_long_top(Leaders& leaders, u32 output, AnyRow row,
                       const Description& description) const {
     const Distribution<Weigher> distribution = description.distribution;
-    const Leaders::Wanted wanted{params_.logprobs.top_count, kUncut ? last_key() : s_.kept.last,
-                                 key_of(description.max, 0)};
+    const Leaders::Wanted wanted{
+        params_.logprobs.top_count, kUncut ? last_key() : s_.kept.last,
+        kUncut ? key_of(description.max, 0) : s_.first_key(description.max)};
     cluster::sync();
     leaders.list(
         wanted, -infinity(), s_.candidates.keys(), kUncut ? 0 : s_.listed, row, {},

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "sampler/edit_plan.cuh"
+#include "sampler/history.cuh"
 
 namespace srt::sampler {
 
@@ -18,10 +19,14 @@ class BanMarks {
     }
     mark_all(bans.banned);
     if (Config::kPenalties && warp::uniform(bans.words != 0)) {
-      const IdList output = without_last_padding(preparation.whole_output());
+      // A window takes the start off the preparation's lists.
+      const IdList* whole = Config::kPenaltyLastN ? HistoryReader::get().history().parts : nullptr;
+      const IdList output =
+          without_last_padding(Config::kPenaltyLastN ? whole[1] : preparation.whole_output());
+      const IdList& drafts = Config::kPenaltyLastN ? whole[2] : preparation.list(ListKind::drafts);
 #pragma unroll 1
       for (u32 word = threadIdx.x; word < bans.words; word += kThreads)
-        mark(bans.ending_of(word, output, preparation.list(ListKind::drafts)));
+        mark(bans.ending_of(word, output, drafts));
     }
     return valid_;
   }
@@ -34,20 +39,11 @@ class BanMarks {
 
   /// Returns whether this thread has read anything but padding.
   bool mark_all(IdList list) {
-    using Loaded = Elements<kThreads>;
-    const u32 size = warp::uniform(list.size);
     bool any = false;
-#pragma unroll 1
-    for (u32 start = 0; start < size; start += warp::uniform(Loaded::span(list.wide))) {
-      Loaded ids;
-      ids.load(list, start, threadIdx.x, ~0U);
-      if (list.wide) ids.narrow(~0U);
-#pragma unroll
-      for (const u32 id : ids.words) {
-        any = any || id != ~0U;
-        mark(id);
-      }
-    }
+    for_each_id(list, [&](u32 id) {
+      any = any || id != ~0U;
+      mark(id);
+    });
     return any;
   }
 

@@ -1,12 +1,13 @@
 // What a row's table of edits holds, and where.
 //
-// The table takes all the shared memory that follows what the kernel declares. It has up to four
+// The table takes all the shared memory that follows what the kernel declares. It has up to five
 // bitmaps, each with a bit for each token, and a row has only those that it needs:
 //
 //   barred   tokens that are banned, or that a list of allowed ones leaves out
 //   seen     tokens that the history has, and whose count is 0 or is read from `output_counts`
 //   output   tokens of the output's list. With a frequency penalty, each has an entry for its count
 //   biased   tokens with a bias. Each has an entry for it
+//   repeated tokens that would continue a repeat. Each has an entry for what that costs it
 //
 // The entries are in the order of their bits, and a word's rank counts those before it. A row whose
 // bitmaps or entries do not fit is read in windows of tiles.
@@ -31,14 +32,17 @@ inline u32 edit_room() { return (ptx::dynamic_shared_bytes() - kShape.declared_b
 struct alignas(16) EditPlan {
   static constexpr u32 kTileWords = kTileTokens / 32;
   static constexpr u32 kFlags = warp::kLanes;
+  static constexpr u32 kWarpFlags = kFlags + 1;
   static constexpr u32 kFirstBitmap = kFlags + 4;
 
-  /// Words between the counts and the biases, since counts are merged by whole vectors.
+  /// Words between the entries of one bitmap and the next, since they are merged by whole vectors.
   static constexpr u32 kGap = 4;
+  static constexpr u32 kMostRanked = kRepeats ? 3 : 2;
+  static constexpr u32 kGaps = (kMostRanked - 1) * kGap;
 
   EditPlan() = default;
 
-  EditPlan(const Preparation& preparation, bool has_bans) {
+  EditPlan(const Preparation& preparation, bool has_bans, bool has_repeats) {
     const auto has = [&](ListKind kind) { return preparation.list(kind).size != 0; };
     const Penalties penalties = Config::kPenalties ? preparation.penalties : Penalties::none();
     const bool has_list = has(ListKind::output) || has(ListKind::drafts);
@@ -52,9 +56,9 @@ struct alignas(16) EditPlan {
     has_lists = has_list || has(ListKind::bias) || has(ListKind::prompt) || has(ListKind::counts);
 
     // What is left holds the entries of any one tile.
-    const u32 room = edit_room() - kFirstBitmap - 2 * kTileTokens - kGap;
-    const u32 ranked_bitmaps = has_counts + has_bias;
-    const u32 bitmaps = has_bans + has_seen + has_output + has_bias;
+    const u32 room = edit_room() - kFirstBitmap - kMostRanked * kTileTokens - kGaps;
+    const u32 ranked_bitmaps = has_counts + has_bias + has_repeats;
+    const u32 bitmaps = has_bans + has_seen + has_output + has_bias + has_repeats;
     const u32 each = (2 * bitmaps + ranked_bitmaps) * (kTileWords / 2);
     tiles = each * kTiles <= room ? kTiles : room / each;
 
@@ -65,6 +69,7 @@ struct alignas(16) EditPlan {
     seen = take(has_seen);
     output = take(has_output);
     biased = take(has_bias);
+    repeated = take(has_repeats);
     for_prompt = penalties.read_prompt() ? seen : 0;
     ranked = marked_end - ranked_bitmaps * words;
     ranks = 2 * marked_end - ranked;
@@ -77,6 +82,7 @@ struct alignas(16) EditPlan {
     return kind == ListKind::bias ? biased : kind == ListKind::prompt ? for_prompt : of_history;
   }
 
+  bool has_repeats() const { return kRepeats && repeated != 0; }
   bool changes_row() const { return marked_end != kFirstBitmap; }
   bool has_entries() const { return ranked != marked_end; }
 
@@ -86,10 +92,11 @@ struct alignas(16) EditPlan {
   /// Of a word of the bitmaps that have entries.
   u16& rank_of(u32 word) const { return edit_half(ranks + word); }
 
-  u32 seen;  ///< 0 if the row has no such bitmap, as are the next four.
+  u32 seen;  ///< 0 if the row has no such bitmap, as are the next five.
   u32 output;
   u32 biased;
   u32 barred;
+  u32 repeated;
   u32 for_prompt;
   u32 ranks;  ///< In halves of words, where the rank of word 0 would be.
   u32 entries;

@@ -1,4 +1,4 @@
-// Applying a row's bias and penalties to its logits, from the table of edits.
+// Applying a row's bias, penalties and costs of repeats to its logits, from the table of edits.
 #pragma once
 
 #include "sampler/repeated_bias.cuh"
@@ -15,16 +15,18 @@ struct EditBits {
     output = Config::kPenalties && plan.output != 0 ? words[plan.output] >> first % 32 : 0;
     biased = Config::kLogitBias && plan.biased != 0 ? words[plan.biased] >> first % 32 : 0;
     barred = Config::kBans && plan.barred != 0 ? words[plan.barred] >> first % 32 : 0;
+    repeated = plan.has_repeats() ? words[plan.repeated] >> first % 32 : 0;
   }
 
   /// Those whose value an Editor changes.
-  u32 any() const { return seen | output | biased; }
+  u32 any() const { return seen | output | biased | repeated; }
 
   u32 first;
   u32 seen;
   u32 output;
   u32 biased;
   u32 barred;
+  u32 repeated;
 };
 
 /// Edits the tokens that some EditBits describe.
@@ -39,6 +41,8 @@ class Editor {
     if (bits.biased != 0) biases_ = table.finder(ListKind::bias).entry_of(bits.first);
     if (Config::kPenalties && has_counts_)
       counts_ = table.finder(ListKind::output).entry_of(bits.first);
+    if (bits.repeated != 0)
+      costs_ = table.finder_of(table.plan().repeated, EditPlan::kGaps).entry_of(bits.first);
   }
 
   /// The same for the tokens from `place` among the bits on.
@@ -48,6 +52,8 @@ class Editor {
     rest.bits_.seen >>= place;
     rest.bits_.output >>= place;
     rest.bits_.biased >>= place;
+    rest.bits_.repeated >>= place;
+    rest.costs_ += __popc(bits_.repeated & ~(~0U << place));
     rest.counts_ += __popc(bits_.output & ~(~0U << place));
     rest.biases_ += __popc(bits_.biased & ~(~0U << place));
     return rest;
@@ -66,6 +72,10 @@ class Editor {
     if constexpr (Config::kLogitBias) {
       take(other.bits_.biased);
       take(other.biases_);
+    }
+    if constexpr (kRepeats) {
+      take(other.bits_.repeated);
+      take(other.costs_);
     }
     return other;
   }
@@ -87,9 +97,8 @@ class Editor {
         return bias_repeats_ ? RepeatedBias::value_in(entries[i]) : x + float_of(entries[i]);
       });
     }
-    if constexpr (Config::kPenalties) {
-      const u32 history = bits_.seen | bits_.output;
-      if (kCount > 1 && (history & wanted) == 0) return;
+    if (const u32 history = bits_.seen | bits_.output;
+        Config::kPenalties && (kCount == 1 || (history & wanted) != 0)) {
       u32 counts[kCount];
 #pragma unroll
       for (u32 i = 0; i < kCount; ++i) counts[i] = bits_.output >> i & 1;
@@ -97,6 +106,11 @@ class Editor {
       if (dense_.size != 0) add_dense_counts(counts);
       if (penalties_.read_prompt()) repeat(logits, history & wanted);
       change(~0U, [&](float x, u32 i) { return penalties_.counted(x, counts[i]); });
+    }
+    if (kRepeats && (bits_.repeated & wanted) != 0) {
+      u32 entries[kCount] = {};
+      read_entries(costs_, bits_.repeated, entries);
+      change(bits_.repeated, [&](float x, u32 i) { return less_cost(x, float_of(entries[i])); });
     }
   }
 
@@ -151,8 +165,9 @@ class Editor {
   IdList dense_;
   bool has_counts_;
   bool bias_repeats_;
-  u32 counts_ = 0;  ///< The place of the first token's entry, as is the next.
+  u32 counts_ = 0;  ///< The place of the first token's entry, as are the next two.
   u32 biases_ = 0;
+  u32 costs_ = 0;
 };
 
 }  // namespace srt::sampler

@@ -11,8 +11,8 @@ class EditTable {
  public:
   /// Covers a row that has no lists, and nothing of any other. For one thread, and a barrier must
   /// follow.
-  void start_row(const Preparation& preparation, bool has_bans) {
-    const EditPlan plan(preparation, has_bans);
+  void start_row(const Preparation& preparation, bool has_bans, bool has_repeats) {
+    const EditPlan plan(preparation, has_bans, has_repeats);
     plan_ = plan;
     first_marked_ = first_tile_ = 0;
     end_tile_ = plan.has_lists || plan.changes_row() ? 0 : kTiles;
@@ -76,11 +76,42 @@ class EditTable {
   void merge(bool counts, bool biases) const {
     counts = counts && plan_.has_counts;
     if (!warp::uniform(counts || biases)) return;
-    const u32 counted = plan_.biased != 0 ? plan_.rank_of(plan_.biased) : entries_;
+    const u32 both = plan_.has_repeats() ? plan_.rank_of(plan_.repeated) : entries_;
+    const u32 counted = plan_.biased != 0 ? plan_.rank_of(plan_.biased) : both;
     const u32 start = counts ? 0 : (counted + EditPlan::kGap) & ~3U;
     cluster::merge(&edit_word(plan_.entries + start),
-                   (biases ? entries_ + EditPlan::kGap : counted) - start,
+                   (biases ? both + EditPlan::kGap : counted) - start,
                    [](u32 a, u32 b) { return a + b; });
+  }
+
+  /// Gives each token that would continue a repeat the highest cost of any. Costs are not negative,
+  /// so their bits order as they do.
+  void record_repeats() const {
+    const u32 first = plan_.rank_of(plan_.repeated);
+    if (warp::uniform(first == entries_)) return;
+    const Span window = tokens();
+    const Finder found = finder_of(plan_.repeated, EditPlan::kGaps);
+    const Repeats repeats;
+    if (warp::uniform(Marks::warp_saw_repeat())) {
+      const u32 highest = bits_of(repeats.highest_cost());
+      repeats.for_each([&](u32 token, u32 place) {
+        if (!window.holds(token)) return;
+        u32& entry = edit_word(found.entry_of(token));
+        if (ptx::peek(entry) < highest) atomicMax(&entry, bits_of(repeats.cost_at(place)));
+      });
+    }
+    if (Config::kDry && warp::uniform(HistoryReader::get().history().breakers.size != 0)) {
+      __syncthreads();
+      HistoryReader::get().for_each_breaker([&](u32 id) {
+        if (!window.holds(id) || (edit_word(found.words + id / 32) >> id % 32 & 1) == 0) return;
+        u32& entry = edit_word(found.entry_of(id));
+        if (ptx::peek(entry) != kInfinityBits) atomicExch(&entry, 0U);  // A ban stays.
+      });
+    }
+    if (!warp::uniform(repeats.is_divided())) return;
+    const u32 start = (first + EditPlan::kGaps) & ~3U;
+    cluster::merge(&edit_word(plan_.entries + start), entries_ + EditPlan::kGaps - start,
+                   [](u32 a, u32 b) { return max(a, b); });
   }
 
   const EditPlan& plan() const { return plan_; }
@@ -114,14 +145,19 @@ class EditTable {
   /// For ListKind::bias, or else for the output.
   Finder finder(ListKind kind) const {
     const bool is_bias = kind == ListKind::bias;
-    const u32 words = (is_bias ? plan_.biased : plan_.output) - first_marked_ / 32;
-    return {words, plan_.ranks + words, plan_.entries + (is_bias ? EditPlan::kGap : 0)};
+    return finder_of(is_bias ? plan_.biased : plan_.output, is_bias ? EditPlan::kGap : 0);
+  }
+
+  /// `gaps` is how many words lie unused before the bitmap's entries.
+  Finder finder_of(u32 bitmap, u32 gaps) const {
+    const u32 words = bitmap - first_marked_ / 32;
+    return {words, plan_.ranks + words, plan_.entries + gaps};
   }
 
  private:
   static constexpr u32 kTileVectors = EditPlan::kTileWords / 4;
 
-  u32 entry_room() const { return edit_room() - plan_.entries - EditPlan::kGap; }
+  u32 entry_room() const { return edit_room() - plan_.entries - EditPlan::kGaps; }
 
   /// Ranks the words of these tiles of each bitmap, and zeroes their entries. Returns how many
   /// those are. It ends with a barrier.
@@ -132,7 +168,8 @@ class EditTable {
     const u32 end = min((threadIdx.x + 1) * each, count);
     const auto* vectors = reinterpret_cast<const uint4*>(edit_words() + plan_.ranked);
     const auto holds = [&](u32 i) {
-      return tiles.holds(min(i, i - bitmap_vectors) / kTileVectors);
+      const u32 within = min(i, i - bitmap_vectors);
+      return tiles.holds((kRepeats ? min(within, within - bitmap_vectors) : within) / kTileVectors);
     };
     u32 own = 0;
 #pragma unroll 1
@@ -153,7 +190,7 @@ class EditTable {
       if (holds(i)) rank = fourth + __popc(bits.w);
     }
     if (clears_words()) entries_ = sums.total;
-    zero_edit_words({plan_.entries, min(sums.total, entry_room()) + EditPlan::kGap});
+    zero_edit_words({plan_.entries, min(sums.total, entry_room()) + EditPlan::kGaps});
     __syncthreads();
     return sums.total;
   }

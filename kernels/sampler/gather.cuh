@@ -19,7 +19,7 @@ struct ValueRange {
 /// in every block, each in an order of its own.
 class Candidates {
  public:
-  /// Zeros then follow a short list, as ShortRanking needs. A barrier must follow.
+  /// Zeros then follow a short list, as ShortList needs. A barrier must follow.
   void clear() {
     if (threadIdx.x < kMostSorted) keys_[threadIdx.x] = 0;
     if (clears_words()) own_count_ = 0;

@@ -37,7 +37,8 @@ class LastBin {
 
   /// Answers among the `count` keys in `range`, which fit a short list and reach the limit. It
   /// leaves this cleared.
-  Prefix prefix(const Key* keys, u32 size, KeyRange range, u32 count, Weigher weigher,
+  template <class AnyWeigher>
+  Prefix prefix(const Key* keys, u32 size, KeyRange range, u32 count, AnyWeigher weigher,
                 Limit limit) {
 #pragma unroll 1
     for (u32 i = threadIdx.x; i < size; i += kThreads) {
@@ -73,49 +74,55 @@ class LastBin {
 
 using ListHistogram = Histogram<kThreads, false>;
 
+template <class By>
 class ListRanking {
  public:
+  /// What it remembers from one question to the next.
+  struct Memory {
+    u32 size = 0;
+    u32 count = kAnyCount;
+    ValueRange values{};
+    BuiltFor<By> built;
+  };
+
   ListRanking(const Candidates& candidates, ListHistogram& histogram, LastBin& last_bin,
               float row_max)
       : keys_(candidates.keys()), histogram_(histogram), last_bin_(last_bin), row_max_(row_max) {}
 
   /// Starts on a list of `size` candidates, which include every token in `values`. If those tokens
   /// are known to reach the next limit, `count` is their number.
-  void reset(u32 size, ValueRange values, u32 count = kAnyCount) {
-    size_ = size;
-    count_ = count;
-    values_ = values;
-    built_ = {};
-  }
+  void reset(u32 size, ValueRange values, u32 count = kAnyCount) { m_ = {size, count, values, {}}; }
 
-  float low() const { return values_.low; }
+  Memory& memory() { return m_; }
+  float low() const { return m_.values.low; }
 
-  Prefix prefix(Limit limit, InverseTemperature inv_temp) {
-    const Weigher weigher{inv_temp, row_max_};
-    const float threshold = fmaxf(limit.threshold, values_.low);
-    KeyRange range = KeyRange::of({threshold, values_.high});
+  Prefix prefix(Limit limit, By by) {
+    const auto weigher = weigher_of(by, row_max_);
+    const float threshold = fmaxf(limit.threshold, m_.values.low);
+    KeyRange range = KeyRange::of({threshold, m_.values.high});
     Tally before{0, 0};
-    u32 count = count_;
+    u32 count = m_.count;
 #pragma unroll 1
     for (u32 level = 0; count > kShortList; ++level) {
-      if (level != 0) built_.forget();
-      if (level != 0 || built_.change_to(threshold, inv_temp)) build(range, weigher);
+      if (level != 0) m_.built.forget();
+      if (level != 0 || m_.built.change_to(threshold, by)) build(range, weigher);
       if (level == 0 && !histogram_.total().reaches(limit))
-        return unreached(histogram_.total(), limit, values_.low);
+        return unreached(histogram_.total(), limit, m_.values.low);
       const Bin bin = histogram_.find(remainder(limit, before));
       before = before + bin.before;
       range = range.bin(bin.index);
       count = bin.own.count;
     }
     return after(before,
-                 last_bin_.prefix(keys_, size_, range, count, weigher, remainder(limit, before)));
+                 last_bin_.prefix(keys_, m_.size, range, count, weigher, remainder(limit, before)));
   }
 
  private:
-  void build(KeyRange range, Weigher weigher) {
+  template <class AnyWeigher>
+  void build(KeyRange range, AnyWeigher weigher) {
     histogram_.clear();
 #pragma unroll 1
-    for (u32 i = threadIdx.x; i < size_; i += kThreads) {
+    for (u32 i = threadIdx.x; i < m_.size; i += kThreads) {
       const Key key = keys_[i];
       if (range.holds(key)) histogram_.add(range.bin_of(key), {1, weigher.weight(value_of(key))});
     }
@@ -126,10 +133,7 @@ class ListRanking {
   ListHistogram& histogram_;
   LastBin& last_bin_;
   float row_max_;
-  u32 size_ = 0;
-  u32 count_ = kAnyCount;
-  ValueRange values_{};
-  BuiltFor built_;
+  Memory m_;
 };
 
 }  // namespace srt::sampler

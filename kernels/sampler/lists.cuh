@@ -49,6 +49,21 @@ struct Elements {
   u32 words[kEach];
 };
 
+/// Calls visit(id) for each id of a list and some padding, in every lane. For the whole block.
+template <class Visit>
+void for_each_id(IdList list, Visit visit) {
+  using Loaded = Elements<kThreads>;
+  const u32 size = warp::uniform(list.size);
+#pragma unroll 1
+  for (u32 start = 0; start < size; start += warp::uniform(Loaded::span(list.wide))) {
+    Loaded ids;
+    ids.load(list, start, threadIdx.x, ~0U);
+    if (list.wide) ids.narrow(~0U);
+#pragma unroll
+    for (const u32 id : ids.words) visit(id);
+  }
+}
+
 /// Consecutive elements of a list, which a warp takes at once.
 using Chunk = Elements<warp::kLanes>;
 

@@ -3,6 +3,7 @@
 
 #include "device/merge.cuh"
 #include "sampler/ban_marks.cuh"
+#include "sampler/repeats.cuh"
 
 namespace srt::sampler {
 
@@ -22,8 +23,8 @@ class Marks {
   /// Makes way for any row's bitmaps. It is left to the threads from `first_thread` on, and a
   /// barrier must follow.
   static void clear(u32 first_thread) {
-    constexpr u32 kBitmaps =
-        (Config::kLogitBias ? 1 : 0) + (Config::kPenalties ? 2 : 0) + (Config::kBans ? 1 : 0);
+    constexpr u32 kBitmaps = (Config::kLogitBias ? 1 : 0) + (Config::kPenalties ? 2 : 0) +
+                             (Config::kBans ? 1 : 0) + (kRepeats ? 1 : 0);
     constexpr u32 kWords = EditPlan::kFirstBitmap + kBitmaps * kTiles * EditPlan::kTileWords;
     if (threadIdx.x >= first_thread) zero_edit_words({0, min(kWords, edit_room())}, first_thread);
   }
@@ -46,14 +47,18 @@ class Marks {
                      : set_ids(bitmap, marked, part, chunk);
       });
     });
+    const bool has_repeats = kRepeats && warp::uniform(plan.has_repeats());
+    if (has_repeats) flags |= set_repeated(plan.repeated, {first, tokens});
     if (flags != 0) atomicOr(&edit_word(EditPlan::kFlags), flags);
 
     if constexpr (Config::kPenalties) set_prompt_mask(preparation, plan.seen, {first, tokens});
 
     const auto kind = static_cast<ListKind>(min(warp::lane(), kListKinds - 1));
-    if (Config::kPenalties && __any_sync(warp::kAll, is_divided(preparation, kind))) {
-      cluster::merge(&edit_word(EditPlan::kFlags),
-                     (plan.biased != 0 ? plan.biased : plan.marked_end) - EditPlan::kFlags,
+    const bool divides_repeats = has_repeats && Repeats().is_divided();
+    if (Config::kPenalties &&
+        __any_sync(warp::kAll, divides_repeats || is_divided(preparation, kind))) {
+      const u32 end = plan.biased != 0 && !divides_repeats ? plan.biased : plan.marked_end;
+      cluster::merge(&edit_word(EditPlan::kFlags), end - EditPlan::kFlags,
                      [](u32 a, u32 b) { return a | b; });
     } else {
       __syncthreads();
@@ -65,6 +70,11 @@ class Marks {
   /// Whether some token of the bitmaps has more than one bias.
   static bool bias_repeats() { return (edit_word(EditPlan::kFlags) & kBiasRepeats) != 0; }
 
+  /// False only if no repeat ends at a place that falls to this warp.
+  static bool warp_saw_repeat() {
+    return (edit_word(EditPlan::kWarpFlags) >> warp::index() & 1) != 0;
+  }
+
   /// The place of a word whose value means nothing. An atomic on it costs less than a branch.
   static u32 spare() { return warp::lane(); }
 
@@ -72,7 +82,20 @@ class Marks {
   static constexpr u32 kBadId = 1;
   static constexpr u32 kBiasRepeats = 2;
 
-  /// Returns flags, as does the next.
+  /// Returns flags, as do the next two.
+  static u32 set_repeated(u32 bitmap, Span tokens) {
+    bool any = false;
+    bool valid = Repeats().for_each([&](u32 token, u32 /*place*/) {
+      any = true;
+      if (tokens.holds(token))
+        atomicOr(&edit_word(bitmap + (token - tokens.start) / 32), 1U << token % 32);
+    });
+    if (any) atomicOr(&edit_word(EditPlan::kWarpFlags), 1U << threadIdx.x / warp::kLanes);
+    if constexpr (Config::kDry)
+      HistoryReader::get().for_each_breaker([&](u32 id) { valid = valid && id + 1 <= kVocab; });
+    return valid ? 0 : kBadId;
+  }
+
   static u32 set_ids(u32 bitmap, Span tokens, const ListPart& part, const Chunk& chunk) {
     u32 largest = 0;
     u32 words[Chunk::kEach];

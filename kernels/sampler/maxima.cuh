@@ -197,7 +197,19 @@ class ClassMaxima {
   /// The lane's, so that a warp holds them all.
   uint4 four_ordinals() const { return reinterpret_cast<const uint4*>(of_row_)[warp::lane()]; }
 
-  /// For a whole warp.
+  /// A value that at least `count` tokens reach, or -inf. For a whole warp, as is the next.
+  float reached_by(u32 count) const {
+    const uint4 four = four_ordinals();
+    u32 found = 0;
+#pragma unroll 1
+    for (u32 bit = 1U << 31; bit >= 1U << 18; bit >>= 1) {
+      const u32 tried = found | bit;
+      const u32 own = (four.x >= tried) + (four.y >= tried) + (four.z >= tried) + (four.w >= tried);
+      found = warp::sum(own) >= count ? tried : found;
+    }
+    return fmaxf(value_of_ordinal(found), -infinity());
+  }
+
   float smallest() const {
     const uint4 four = four_ordinals();
     return value_of_ordinal(warp::min(min(min(four.x, four.y), min(four.z, four.w))));

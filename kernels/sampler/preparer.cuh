@@ -18,22 +18,29 @@ class Preparer {
 
   static Preparer& get() { return ptx::dynamic_shared<Preparer>(); }
 
-  /// For the whole block, as are the next two. One thread calls preparation(), and one of another
-  /// warp bans().
-  template <class MakePreparation, class MakeBans>
-  void start_row(const void* row, MakePreparation preparation, MakeBans bans) {
+  /// For the whole block, as are the next two. One thread calls preparation(), and threads of other
+  /// warps bans() and history().
+  template <class MakePreparation, class MakeBans, class MakeHistory>
+  void start_row(const void* row, MakePreparation preparation, MakeBans bans, MakeHistory history) {
     if (this != &get()) __trap();  // The compiler settles this.
     if (Config::kBans && threadIdx.x == 5 * warp::kLanes) bans_ = bans();
+    if (kReadsHistory && threadIdx.x == 6 * warp::kLanes)
+      HistoryReader::get().history() = history();
     if (!kActs || threadIdx.x != kOwnThread) return;
     const Preparation made = preparation();
     preparation_ = made;
     row_ = static_cast<const char*>(row);
-    if constexpr (kEdits && !Config::kBans) edits_.start_row(made, false);
+    if constexpr (kEdits && !kStartsLate) edits_.start_row(made, false, false);
   }
 
   /// After a barrier, and another must follow.
   void finish_start() {
-    if (Config::kBans && threadIdx.x == kOwnThread) edits_.start_row(preparation_, bans_.any());
+    if (kStartsLate && threadIdx.x == kOwnThread) {
+      if constexpr (kReadsHistory)
+        HistoryReader::get().history().set_drafts(preparation_.list(ListKind::drafts));
+      edits_.start_row(preparation_, Config::kBans && bans_.any(),
+                       kRepeats && HistoryReader::get().history().finds_repeats());
+    }
     const u32 word = threadIdx.x * (kTileTokens / 32);
     if (Config::kBitmask && word < preparation_.mask_words)
       ptx::prefetch_to_l2(preparation_.mask + word);
@@ -66,7 +73,8 @@ class Preparer {
   }
 
   bool has_invalid_parameter() const {
-    return preparation_.invalid || (Config::kBans && bans_.invalid);
+    return preparation_.invalid || (Config::kBans && bans_.invalid) ||
+           (kReadsHistory && HistoryReader::get().history().invalid);
   }
   u32 status() const { return kEdits && Marks::saw_bad_id() ? kStatusBadId : 0; }
 
@@ -96,6 +104,9 @@ class Preparer {
  private:
   static constexpr u32 kOwnThread = 3 * warp::kLanes;
 
+  /// Whether the table's plan needs what other threads have read.
+  static constexpr bool kStartsLate = Config::kBans || kReadsHistory;
+
   /// For the window from `first_tile` on. Unless ptxas can prove that warps enter and leave it
   /// whole, it keeps nothing of the kernel in uniform registers, and spills four times as much.
   __noinline__ static void fill_table(u32 first_tile) {
@@ -105,6 +116,8 @@ class Preparer {
   }
 
   void fill(u32 first_tile) {
+    if (kReadsHistory && warp::uniform(!edits_.has_window()))
+      HistoryReader::get().prepare(preparation_);
     if (!edits_.move_to(preparation_, bans_, first_tile)) return;
     if constexpr (Config::kLogitBias || Config::kPenalties) fill_entries();
   }
@@ -115,6 +128,7 @@ class Preparer {
     if (repeats) RepeatedBias::add_all(preparation_, edits_, row_);
     edits_.merge(Config::kPenalties && is_divided(preparation_, ListKind::output),
                  repeats && RepeatedBias::is_divided(preparation_));
+    if (kRepeats && warp::uniform(edits_.plan().has_repeats())) edits_.record_repeats();
   }
 
   EditTable edits_;

@@ -6,15 +6,16 @@
 
 namespace srt::sampler {
 
-/// Remembers the threshold and the temperature that a ranking's sums were made for.
+/// Remembers the threshold that a ranking's sums were made for, and what they add up.
+template <class By>
 class BuiltFor {
  public:
   /// True if they were made for something else; they are then taken to be made again.
-  bool change_to(float threshold, InverseTemperature inv_temp) {
-    const bool same = valid_ && threshold == threshold_ && inv_temp == inv_temp_;
+  bool change_to(float threshold, By by) {
+    const bool same = valid_ && threshold == threshold_ && by == by_;
     valid_ = true;
     threshold_ = threshold;
-    inv_temp_ = inv_temp;
+    by_ = by;
     return !same;
   }
 
@@ -23,7 +24,7 @@ class BuiltFor {
  private:
   bool valid_ = false;
   float threshold_ = 0;
-  InverseTemperature inv_temp_{};
+  By by_{};
 };
 
 /// The answer for a limit that the tokens from `threshold` up do not reach.

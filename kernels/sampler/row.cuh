@@ -43,14 +43,24 @@ struct TileFilter {
   }
 };
 
+/// A row has a ceiling only where a chain can drop its first tokens.
+template <bool kPresent>
+struct WithCeiling {
+  Ceiling ceiling;
+};
+
+template <>
+struct WithCeiling<false> {};
+
 /// It gives values one at a time (`at`) or by octets (`values`). With kWithPreparer they have been
 /// through a Preparer, and a tile can be read only while it is covered.
 template <class Source, Values kValues, bool kWithPreparer>
-class BasicRow {
+class BasicRow : WithCeiling<kDropsHead && kValues == Values::logits> {
  public:
   static constexpr Dtype kType = Source::kType;
   static constexpr bool kPrepared = kWithPreparer;
   static constexpr bool kWindowed = kPrepared && kEdits;
+  static constexpr bool kHasCeiling = kDropsHead && kValues == Values::logits;
 
   /// Whether a masked octet already holds its values. Otherwise they are worked out in f32.
   static constexpr bool kAsStored = !kWindowed && kValues == Values::logits;
@@ -80,6 +90,19 @@ class BasicRow {
   /// The same row as the model gave it. It is not a draft's.
   BasicRow<TargetSource, kValues, false> raw() const { return {address(), 0}; }
 
+  /// The same row, in which the tokens ahead of `first` are masked. The scan cannot read it.
+  BasicRow from([[maybe_unused]] Key first) const {
+    BasicRow rest = *this;
+    if constexpr (kHasCeiling) rest.ceiling = Ceiling::at(first);
+    return rest;
+  }
+
+  /// Whether `from` may have masked any token.
+  bool lacks_head() const {
+    if constexpr (kHasCeiling) return this->ceiling.value < infinity() || this->ceiling.index != 0;
+    return false;
+  }
+
   /// Whether every token of a tile is another rank's.
   static bool lacks(u32 tile) {
     if constexpr (!Config::kSharded) return false;
@@ -92,12 +115,13 @@ class BasicRow {
   u32 cover(u32 tile) const { return kPrepared ? Preparer::get().cover(tile) : kTiles; }
 
   float at(u32 token) const {
-    const float x = convert(reader_.at(token));
+    float x = convert(reader_.at(token));
     if ((allowed_from(token) & 1) == 0) return -infinity();
     if constexpr (kWindowed) {
       const u32 word = bits_of(x);
-      return edited({{word, word, word, word, word, word, word, word}}, token, 1)[0];
+      x = edited({{word, word, word, word, word, word, word, word}}, token, 1)[0];
     }
+    if constexpr (kHasCeiling) return this->ceiling.drops(x, token) ? -infinity() : x;
     return x;
   }
 
@@ -110,14 +134,28 @@ class BasicRow {
   Octet values(const Loaded<Stored>& loaded, u32 first) const {
     const Octet octet = converted(masked(loaded));
     if constexpr (kWindowed) {
-      if (Preparer::get().has_edits()) return edited(octet, first, loaded.allowed & 0xff);
+      if (Preparer::get().has_edits())
+        return under_ceiling(edited(octet, first, loaded.allowed & 0xff), first);
     }
-    return octet;
+    return under_ceiling(octet, first);
+  }
+
+  /// The lane's octets of a tile. For a whole warp.
+  Fragment<Octet> tile_values(u32 tile) const {
+    const LoadedTile loaded = load_tile(tile);
+    Fragment<Octet> fragment;
+#pragma unroll
+    for (u32 i = 0; i < kTileOctets; ++i) {
+      fragment.packs[i] =
+          values({loaded.stored.packs[i], kPrepared ? octet_bits(loaded.allowed, i) : ~0U},
+                 fragment.first_token(tile, i));
+    }
+    return fragment;
   }
 
   /// As `values`, but a probability that is not positive may stay as it is stored.
   auto positive_values(const Loaded<Stored>& loaded, u32 first) const {
-    if constexpr (kWindowed) {
+    if constexpr (kWindowed || kHasCeiling) {
       return values(loaded, first);
     } else {
       return masked(loaded);
@@ -271,6 +309,19 @@ class BasicRow {
   }
 
   static float convert(float x) { return kValues == Values::probs ? value_of_probability(x) : x; }
+
+  Octet under_ceiling(const Octet& octet, [[maybe_unused]] u32 first) const {
+    if constexpr (kHasCeiling) {
+      if (octet.max() >= this->ceiling.value) {
+        u32 left = 0;
+#pragma unroll
+        for (u32 i = 0; i < Octet::kTokens; ++i)
+          left |= this->ceiling.drops(octet[i], first + i) ? 0 : 1U << i;
+        return sampler::masked<minus_infinity_word(kAsStored ? kType : Dtype::f32)>(octet, left);
+      }
+    }
+    return octet;
+  }
 
   static u32 allowed_from(u32 token) {
     return kPrepared ? Preparer::get().allowed_from(token) : ~0U;

@@ -44,88 +44,14 @@ struct FoundBin {
   u32 count;  ///< Of the tokens in `values`, which are among the candidates.
 };
 
+/// Lives in shared memory.
+struct RowBins {
+  Histogram<kRowBins, true> histogram;
+  u32 bin_edges[4];
+};
+
+template <class By>
 class RowRanking {
- public:
-  /// Lives in shared memory.
-  struct Storage {
-    Histogram<kRowBins, true> histogram;
-    u32 bin_edges[4];
-  };
-
-  /// Ranks the tokens from `threshold` up, and the rest if need be. It uses `candidates` and `ties`
-  /// one at a time. `tiles` is as in TileFilter. With `lists_head` it gathers the tokens ahead of a
-  /// bin too, if they fit.
-  RowRanking(Storage& storage, Candidates& candidates, TieCounts& ties, Row row,
-             const TileSummary* tiles, float row_max, float threshold, bool lists_head)
-      : storage_(storage),
-        candidates_(candidates),
-        ties_(ties),
-        row_(row),
-        tiles_(tiles),
-        row_max_(row_max),
-        threshold_(threshold),
-        lists_head_(lists_head) {}
-
-  /// The number of candidates that it has gathered.
-  u32 gathered() const { return gathered_; }
-
-  float row_max() const { return row_max_; }
-
-  /// Whether those are all the tokens down to the bin that it last found.
-  bool has_head() const { return lists_head_ && has_head_; }
-
-  /// Raises the threshold if `limit` is likely to end soon after `head`, the tokens from `low` up.
-  void expect_end(Limit limit, InverseTemperature inv_temp, Prefix head, float low) {
-    const float guess = threshold_after({inv_temp, row_max_}, limit, head, low);
-    threshold_ = fmaxf(threshold_, guess);
-    is_sparse_ = guess > -infinity();
-  }
-
-  /// The next question is likely to be point_in(this answer's mass, `next`), unless that is 0. Its
-  /// bin is then gathered in the same pass.
-  FoundBin find_bin(Limit limit, InverseTemperature inv_temp, u64 next) {
-    const Weigher weigher{inv_temp, row_max_};
-    const auto& histogram = storage_.histogram;
-    ValueRange range{};
-    Tally before{0, 0};
-    bool whole = true;  // Otherwise the histogram is of one bin of the last.
-#pragma unroll 1
-    while (true) {
-      if (whole) range = {fmaxf(limit.threshold, threshold_), row_max_};
-      // Weights are zero beyond this.
-      const float weighty_span = whole ? 41 / inv_temp.scale / inv_temp.shrink : infinity();
-      const ValueBins bins(range, fminf(depth_of(range.low, range.high), weighty_span));
-      if (!whole || built_.change_to(range.low, inv_temp)) {
-        build(bins, weigher);
-        held_[0].bin = held_[1].bin = kNoBin;
-      }
-      if (whole && !histogram.total().reaches(limit)) {
-        const Prefix all = unreached(histogram.total(), limit, threshold_);
-        if (all.end != End::unknown) return {all, {}, 0};
-        threshold_ = -kLargestFloat;
-        continue;
-      }
-      const Bin bin = histogram.find(remainder(limit, before));
-      before = before + bin.before;
-      if (bin.index != held_[0].bin && bin.index != held_[1].bin) {
-        const u64 mass = lesser(limit.mass, bin.before.mass + bin.own.mass);
-        has_head_ = whole && before.count + bin.own.count <= kCandidates;
-        hold(bins, bin,
-             whole && next != 0 ? histogram.find({kAnyCount, point_in(mass, next)}) : bin);
-      }
-      range = bin.index == held_[0].bin ? held_[0].values : held_[1].values;
-      if (bin.own.count <= kCandidates)
-        return {{End::reached, before.count, before.mass, 0}, range, bin.own.count};
-      if (range.low == range.high) {
-        const Prefix rest = ties_.prefix(row_, range.low, weigher, remainder(limit, before));
-        return {after(before, rest), {}, 0};
-      }
-      whole = false;  // The ends of the range part, so each level holds fewer.
-      built_.forget();
-    }
-  }
-
- private:
   static constexpr u32 kNoBin = ~0U;
 
   /// A bin whose tokens are among the candidates, or if they are too many, counted as ties.
@@ -134,10 +60,99 @@ class RowRanking {
     ValueRange values{};
   };
 
-  /// Testing the tiles costs time where few can be left out.
-  const TileSummary* tiles() const { return is_sparse_ ? tiles_ : nullptr; }
+ public:
+  /// What it remembers from one question to the next.
+  struct Memory {
+    float threshold;
+    BuiltFor<By> built{};
+    Held held[2]{};
+    u32 gathered = 0;
+    bool has_head = false;
+    bool is_sparse = false;
+  };
 
-  void build(ValueBins bins, Weigher weigher) {
+  /// Ranks the tokens from `threshold` up, and the rest if need be. It uses `candidates` and `ties`
+  /// one at a time. `tiles` is as in TileFilter. With `lists_head` it gathers the tokens ahead of a
+  /// bin too, if they fit.
+  RowRanking(RowBins& storage, Candidates& candidates, TieCounts& ties, Row row,
+             const TileSummary* tiles, float row_max, float threshold, bool lists_head)
+      : storage_(storage),
+        candidates_(candidates),
+        ties_(ties),
+        row_(row),
+        tiles_(tiles),
+        row_max_(row_max),
+        lists_head_(lists_head),
+        m_{threshold} {}
+
+  Memory& memory() { return m_; }
+
+  /// The number of candidates that it has gathered.
+  u32 gathered() const { return m_.gathered; }
+
+  float row_max() const { return row_max_; }
+
+  /// Whether those are all the tokens down to the bin that it last found.
+  bool has_head() const { return lists_head_ && m_.has_head; }
+
+  /// Raises the threshold if `limit` is likely to end soon after `head`, the tokens from `low` up.
+  void expect_end(Limit limit, By by, Prefix head, float low) {
+    const float guess = threshold_after(rough_weigher(weigher_of(by, row_max_)), limit, head, low);
+    m_.threshold = fmaxf(m_.threshold, guess);
+    m_.is_sparse = guess > -infinity();
+  }
+
+  /// The next question is likely to be point_in(this answer's mass, `next`), unless that is 0. Its
+  /// bin is then gathered in the same pass.
+  FoundBin find_bin(Limit limit, By by, u64 next) {
+    const auto weigher = weigher_of(by, row_max_);
+    const InverseTemperature inv_temp = rough_weigher(weigher).inv_temp;
+    const auto& histogram = storage_.histogram;
+    ValueRange range{};
+    Tally before{0, 0};
+    bool whole = true;  // Otherwise the histogram is of one bin of the last.
+#pragma unroll 1
+    while (true) {
+      if (whole) range = {fmaxf(limit.threshold, m_.threshold), row_max_};
+      // Weights are zero beyond this.
+      const float weighty_span = whole ? 41 / inv_temp.scale / inv_temp.shrink : infinity();
+      const ValueBins bins(range, fminf(depth_of(range.low, range.high), weighty_span));
+      if (!whole || m_.built.change_to(range.low, by)) {
+        build(bins, weigher);
+        m_.held[0].bin = m_.held[1].bin = kNoBin;
+      }
+      if (whole && !histogram.total().reaches(limit)) {
+        const Prefix all = unreached(histogram.total(), limit, m_.threshold);
+        if (all.end != End::unknown) return {all, {}, 0};
+        m_.threshold = -kLargestFloat;
+        continue;
+      }
+      const Bin bin = histogram.find(remainder(limit, before));
+      before = before + bin.before;
+      if (bin.index != m_.held[0].bin && bin.index != m_.held[1].bin) {
+        const u64 mass = lesser(limit.mass, bin.before.mass + bin.own.mass);
+        m_.has_head = whole && before.count + bin.own.count <= kCandidates;
+        hold(bins, bin,
+             whole && next != 0 ? histogram.find({kAnyCount, point_in(mass, next)}) : bin);
+      }
+      range = bin.index == m_.held[0].bin ? m_.held[0].values : m_.held[1].values;
+      if (bin.own.count <= kCandidates)
+        return {{End::reached, before.count, before.mass, 0}, range, bin.own.count};
+      if (range.low == range.high) {
+        const Prefix rest = ties_.prefix(row_, range.low, weigher, remainder(limit, before));
+        return {after(before, rest), {}, 0};
+      }
+      whole = false;  // The ends of the range part, so each level holds fewer.
+      m_.built.forget();
+    }
+  }
+
+ private:
+  /// Testing the tiles costs time where few can be left out.
+  const TileSummary* tiles() const { return m_.is_sparse ? tiles_ : nullptr; }
+
+  template <class AnyWeigher>
+  void build(ValueBins bins, AnyWeigher weigher) {
     auto& histogram = storage_.histogram;
     histogram.clear();
     // Neighbouring octets of one bin are added together, or equal and sorted rows would queue on
@@ -200,30 +215,25 @@ class RowRanking {
       if (warp::lane() == 0) edges[i] = edge;
     }
     __syncthreads();
-    held_[0] = {bin.index, {value_of_ordinal(edges[0]), value_of_ordinal(edges[1])}};
-    held_[1] = {other, {value_of_ordinal(edges[2]), value_of_ordinal(edges[3])}};
+    m_.held[0] = {bin.index, {value_of_ordinal(edges[0]), value_of_ordinal(edges[1])}};
+    m_.held[1] = {other, {value_of_ordinal(edges[2]), value_of_ordinal(edges[3])}};
     if (bin.own.count <= kCandidates) {
       const ValueRange more =
-          has_head() ? ValueRange{held_[0].values.low, row_max_} : held_[1].values;
-      gathered_ = candidates_.gather_ranges(row_, held_[0].values, more, tiles());
+          has_head() ? ValueRange{m_.held[0].values.low, row_max_} : m_.held[1].values;
+      m_.gathered = candidates_.gather_ranges(row_, m_.held[0].values, more, tiles());
     } else {
-      held_[0].values = ties_.count(row_, held_[0].values);
+      m_.held[0].values = ties_.count(row_, m_.held[0].values);
     }
   }
 
-  Storage& storage_;
+  RowBins& storage_;
   Candidates& candidates_;
   TieCounts& ties_;
   Row row_;
   const TileSummary* tiles_;
   float row_max_;
-  float threshold_;
   bool lists_head_;
-  BuiltFor built_;
-  Held held_[2];
-  u32 gathered_ = 0;
-  bool has_head_ = false;
-  bool is_sparse_ = false;
+  Memory m_;
 };
 
 }  // namespace srt::sampler

@@ -1,7 +1,7 @@
 // From a row to its token, for a cluster of blocks: begin, scan, then choose.
 #pragma once
 
-#include "sampler/storage.cuh"
+#include "sampler/staged.cuh"
 
 namespace srt::sampler {
 
@@ -29,12 +29,12 @@ class Sampler {
       s_.proposals.set_random(attempt, source().bits(attempt));
   }
 
-  /// Clears every phase, and reads the row's parameters into shared memory. Threads of three warps
-  /// call request(), preparation() and bans(), so that those run side by side. It waits for earlier
-  /// kernels, as late as it can. `params` and `index` serve only to prefetch.
-  template <class MakeRequest, class MakePreparation, class MakeBans>
+  /// Clears every phase, and reads the row's parameters into shared memory. Threads of four warps
+  /// call request(), preparation(), bans() and history(), so that those run side by side. It waits
+  /// for earlier kernels, as late as it can. `params` and `index` serve only to prefetch.
+  template <class MakeRequest, class MakePreparation, class MakeBans, class MakeHistory>
   void begin(const DistributionParams& params, u32 index, Row row, MakeRequest request,
-             MakePreparation preparation, MakeBans bans) const {
+             MakePreparation preparation, MakeBans bans, MakeHistory history) const {
     s_.classes.clear();
     s_.candidates.clear();
     s_.argmax.clear();
@@ -44,7 +44,7 @@ class Sampler {
     scratch_.last_bin.clear();
     if (threadIdx.x == 0) s_.request = request();
     if (Config::kKept && clears_words()) s_.leading = -infinity();
-    s_.preparer.start_row(row.address(), preparation, bans);
+    s_.preparer.start_row(row.address(), preparation, bans, history);
     wait_for_earlier_kernels();
     Preparer::prefetch_lists(params, index);
     row.prefetch_first_tiles();
@@ -59,19 +59,20 @@ class Sampler {
   }
 
   /// The same for row `index` of a batch, which it returns. Its request passes through adjust().
+  /// Each `draw` of a row has a coin of its own for XTC.
   template <class Adjust>
-  Row begin(const DistributionParams& params, u32 index, Adjust adjust) const {
+  Row begin(const DistributionParams& params, u32 index, Adjust adjust, u32 draw = 0) const {
     const SourceRow source = params.source(index);
     const Row row(params.logits, source.index * params.row_stride);
     begin(
         params, index, row,
         [&] {
-          return source.invalid
-                     ? greedy_request(true)
-                     : adjust(request_of(params, params.slot(index), Config::kChain, kVocab));
+          return source.invalid ? greedy_request(true)
+                                : adjust(request_at(params, {index, index, index, draw}));
         },
         [&] { return params.preparation_at(Step::of(index)); },
-        [&] { return params.bans_at(Step::of(index)); });
+        [&] { return params.bans_at(Step::of(index)); },
+        [&] { return params.history_at(Step::of(index)); });
     return row;
   }
 
@@ -79,11 +80,18 @@ class Sampler {
     return begin(params, index, [](const Request& request) { return request; });
   }
 
+  /// For the thread that `begin` calls request() in.
+  static Request request_at(const DistributionParams& params, Step step) {
+    if constexpr (kStaged)
+      return staged_request_of(params, step, Config::kChain, kVocab, staged().stages);
+    return request_of(params, params.slot(step.row), Config::kChain, kVocab);
+  }
+
   /// The arguments are as for scan_row.
   template <class Before, class After>
   Scan scan(Row row, Before before, After after, bool summed_before = false) const {
-    return scan_row<Policy>(row, s_.request, scratch_.groups, s_.classes, s_.tiles, before, after,
-                            summed_before);
+    return scan_row<Policy>(row, s_.request, scratch_.groups, s_.classes, s_.tiles,
+                            staged().moments, before, after, summed_before);
   }
 
   Scan scan(Row row) const {
@@ -97,10 +105,9 @@ class Sampler {
     return token;
   }
 
-  /// After `choose`, if the cut was wanted.
+  /// After `choose`, if the cut was wanted. It is for the row that RowStorage::rest_of gives.
   Distribution<Weigher> distribution(float row_max) const {
-    const float temperature = s_.request.temperature;
-    return {Weigher{InverseTemperature::of(temperature), row_max}, temperature, s_.kept};
+    return {s_.weigher(row_max), s_.temperature(), s_.kept};
   }
 
   /// After `scan`.
@@ -119,6 +126,11 @@ class Sampler {
 
   u32 find_token(Row row, const Scan& scan, Wanted wanted) const {
     const Request& request = s_.request;
+    if constexpr (kStaged) {
+      if (warp::uniform(request.staged && scan.max > -infinity()))
+        return cut_by_stages({scratch_, row, scan}, wanted.draw_version != 0);
+      if (threadIdx.x == 0) staged().survivors = {key_of(scan.max, 0), 0, request.temperature};
+    }
     if (scan.max == -infinity()) {
       keep(Kept::nothing());
       return 0;
@@ -150,15 +162,10 @@ class Sampler {
     Thresholds thresholds = scratch_.head.threshold.find(filters.widest(), scan, s_.classes,
                                                          weigher(), mass, wanted.leading);
     if (Config::kKept && threadIdx.x == 0) s_.leading = scratch_.head.threshold.leading();
-    u32 size = kAnyCount;
-    if (warp::uniform(thresholds.overflows)) {
-      __syncthreads();
-    } else {
-      size = gather_from(row, thresholds.gather);
-    }
-    if (ShortRanking::suits(size, filters.widest())) {
-      ShortRanking::Storage& storage = scratch_.head.short_ranking;
-      ShortRanking::sort(storage, s_.candidates, size);
+    u32 size = gather_head(s_, scratch_, row, thresholds);
+    if (ShortList::suits(size, filters.widest())) {
+      ShortList& storage = scratch_.head.short_list;
+      storage.sort(s_.candidates, size);
       if (warp::index() == 0) {
         const u32 token =
             draw_from_short({storage, size, scan.max, thresholds.gather}, size, draws);
@@ -185,22 +192,10 @@ class Sampler {
     return token;
   }
 
-  /// As Candidates::gather_head, but it raises `threshold` once if the list overflows.
-  u32 gather_from(Row row, float& threshold) const {
-    const ThresholdSearch& search = scratch_.head.threshold;
-#pragma unroll 1
-    while (true) {
-      const u32 size = s_.candidates.gather_head(row, scratch_.groups, threshold);
-      if (!kGathersAgain || size <= kCandidates || !(search.higher() > threshold)) return size;
-      threshold = search.higher();
-      s_.candidates.discard_head(scratch_.groups);
-    }
-  }
-
   Cut new_cut() const { return {s_.request, s_.filters, Config::kTies}; }
 
   /// For one warp. kUnknownToken if the cut runs past the candidates.
-  u32 draw_from_short(ShortRanking ranking, u32 size, bool draws) const {
+  u32 draw_from_short(ShortRanking<InverseTemperature> ranking, u32 size, bool draws) const {
     Cut cut = new_cut();
 #pragma unroll 1
     do {
@@ -217,10 +212,8 @@ class Sampler {
 
   /// One loop asks every question, so that the kernel holds one copy of the ranking's code.
   u32 draw_from_long(Row row, ValueRange head, float safe, u32 size, bool draws) const {
-    LongRanking ranking({s_.candidates, scratch_.list_histogram, scratch_.last_bin, head.high},
-                        {scratch_.row_ranking, s_.candidates, s_.ties, row, s_.summed_tiles(),
-                         head.high, safe, Policy::kKeepsCut},
-                        head, size);
+    auto ranking = long_ranking<InverseTemperature>(s_, scratch_, row, head, safe, size,
+                                                    s_.summed_tiles(), Policy::kKeepsCut);
     Cut cut = new_cut();
 #pragma unroll 1
     while (true) {

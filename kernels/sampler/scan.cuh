@@ -3,8 +3,8 @@
 #pragma once
 
 #include "sampler/maxima.cuh"
+#include "sampler/moments.cuh"
 #include "sampler/scanned_tile.cuh"
-#include "sampler/tiles.cuh"
 
 namespace srt::sampler {
 
@@ -15,15 +15,17 @@ struct Scan {
   float fine_class_max[kTileOctets];
 };
 
-/// For the whole cluster. `Policy` is described in sampler.cuh, and `tiles` is by slot. For each
-/// tile, a warp calls before(slot, stored) with the logits as they are stored, and in the end
-/// after(slot, tile). With `summed_before`, the first of those fills `tiles` itself.
+/// For the whole cluster. `Policy` is described in sampler.cuh, and `tiles` and `moments` are by
+/// slot. For each tile, a warp calls before(slot, stored) with the logits as they are stored, and
+/// in the end after(slot, tile). With `summed_before`, the first of those fills `tiles` itself.
 template <class Policy, class Before, class After>
 Scan scan_row(Row row, const Request& request, GroupMaxima& groups, ClassMaxima& classes,
-              TileSummary* tiles, Before before, After after, bool summed_before) {
+              TileSummary* tiles, TileMoments* moments, Before before, After after,
+              bool summed_before) {
   const bool sums_tiles = !summed_before && (Row::kWindowed ? warp::uniform(request.needs_row_mass)
                                                             : request.needs_row_mass);
   const InverseTemperature inv_temp = request.top_p_inv_temp;
+  const TileSums first_sums = kStaged && request.staged ? request.first_sums : TileSums::none;
   Scan scan{0, {-infinity(), -infinity(), -infinity(), -infinity()}};
   u32 minimum = 0;
   row.for_each_slot([&](u32 slot, u32 tile) {
@@ -55,11 +57,17 @@ Scan scan_row(Row row, const Request& request, GroupMaxima& groups, ClassMaxima&
         maxima[i] = values.packs[i].max();
         minimum = isnan(values.packs[i].min_or_nan()) ? ~0U : minimum;
       }
-      keep([&](Weigher weigher) { return summarize(values, weigher); });
+      keep([&](Weigher weigher) {
+        return has_moments(first_sums) ? summarize(values, weigher, first_sums, moments[slot])
+                                       : summarize(values, weigher);
+      });
     } else {
       scanned.maxima(maxima, minimum);
       keep([&](Weigher weigher) {
-        return Row::kWindowed ? TileSummary{} : summarize(row, tile, scanned.stored(), weigher);
+        if (Row::kWindowed) return TileSummary{};
+        return has_moments(first_sums)
+                   ? summarize(scanned.stored(), weigher, first_sums, moments[slot])
+                   : summarize(row, tile, scanned.stored(), weigher);
       });
     }
     after(slot, tile);

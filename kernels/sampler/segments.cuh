@@ -10,8 +10,8 @@ namespace srt::sampler {
 class Segments {
  public:
   static Segments& get() {
-    return *reinterpret_cast<Segments*>(&ptx::dynamic_shared<char>() + kShape.storage_bytes() +
-                                        kShape.history_bytes());
+    return *reinterpret_cast<Segments*>(&ptx::dynamic_shared<char>() + kShape.declared_bytes() -
+                                        kShape.segment_bytes());
   }
 
   /// For the whole block. It ends with a barrier.

@@ -16,12 +16,17 @@ namespace srt::sampler {
 
 constexpr bool kProbs = Config::kInput == Values::probs;
 constexpr bool kEdits = Config::kLogitBias || Config::kPenalties || Config::kBans;
+constexpr bool kStaged = Config::kChain.has_extra() || Config::kMinKeep;
+constexpr bool kDropsHead = Config::kTypicalP || Config::kXtc;
+constexpr bool kRepeats = Config::kDry || Config::kNoRepeatNgram;
+constexpr bool kReadsHistory = kRepeats || Config::kPenaltyLastN;
 constexpr bool kWeighsDrafts = Config::kOp == Op::verify && weighs_drafts(Config::kRule);
 
 constexpr SamplerShape kShape{Config::kVocab,   Config::kK,
                               kEdits,           is_uncut(Config::kLogprobs) || kWeighsDrafts,
                               Config::kEntropy, Config::kOp == Op::verify,
-                              Config::kSharded};
+                              Config::kSharded, kStaged,
+                              kReadsHistory};
 constexpr u32 kVocab = kShape.vocab;
 constexpr u32 kTiles = kShape.tiles();
 

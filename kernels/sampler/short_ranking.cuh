@@ -6,29 +6,32 @@
 
 namespace srt::sampler {
 
-class ShortRanking {
- public:
-  /// Lives in shared memory.
-  struct Storage {
-    Key sorted[kMostSorted];
-    u64 running_mass[kShortList];
-  };
-
+/// Lives in shared memory.
+struct ShortList {
   /// Whether it suits `size` candidates, when no question goes beyond `widest`.
   static bool suits(u32 size, Limit widest) {
     return size <= (widest.count <= kShortList ? kMostSorted : kShortList);
   }
 
   /// For the whole block, after the candidates' first gather.
-  static void sort(Storage& storage, const Candidates& candidates, u32 size) {
+  void sort(const Candidates& candidates, u32 size) {
     all_pairs::rank<kMostSorted, all_pairs::Padding::zeros>(
-        candidates.keys(), size, [&](Key key, u32 rank) { storage.sorted[rank] = key; });
+        candidates.keys(), size, [&](Key key, u32 rank) { sorted[rank] = key; });
     __syncthreads();
   }
 
-  /// For one warp, after `sort`. The keys were every token from `threshold` up.
-  ShortRanking(Storage& storage, u32 size, float row_max, float threshold)
-      : storage_(storage), row_max_(row_max), threshold_(threshold) {
+  Key sorted[kMostSorted];
+  u64 running_mass[kShortList];
+};
+
+template <class By>
+class ShortRanking {
+ public:
+  ShortRanking() = default;
+
+  /// For one warp, once the list is sorted. The keys were every token from `threshold` up.
+  ShortRanking(ShortList& storage, u32 size, float row_max, float threshold)
+      : storage_(&storage), row_max_(row_max), threshold_(threshold) {
     if (size > kShortList)
       threshold_ = value_of_ordinal(ordinal_of(storage.sorted[kShortList]) + 1);
 #pragma unroll
@@ -36,16 +39,16 @@ class ShortRanking {
       values_[i] = rank(i) < size ? value_of(storage.sorted[rank(i)]) : -infinity();
   }
 
-  Prefix prefix(Limit limit, InverseTemperature inv_temp) {
-    if (weighed_.change_to(threshold_, inv_temp)) weigh({inv_temp, row_max_});
+  Prefix prefix(Limit limit, By by) {
+    if (weighed_.change_to(threshold_, by)) weigh(weigher_of(by, row_max_));
     u32 taken = 0;
 #pragma unroll
     for (u32 i = 0; i < kEach; ++i)
       taken += values_[i] >= limit.threshold && !Tally{rank(i), before_[i]}.reaches(limit) ? 1 : 0;
     const u32 count = warp::sum(taken);  // At least one: no threshold is above the first key.
-    const Tally tally{count, storage_.running_mass[count - 1]};
+    const Tally tally{count, storage_->running_mass[count - 1]};
     if (!tally.reaches(limit)) return unreached(tally, limit, threshold_);
-    return {End::reached, count, tally.mass, storage_.sorted[count - 1]};
+    return {End::reached, count, tally.mass, storage_->sorted[count - 1]};
   }
 
   /// The first token whose running mass, at the last prefix's temperature, reaches `point`.
@@ -53,7 +56,7 @@ class ShortRanking {
     u32 taken = 0;
 #pragma unroll
     for (u32 i = 0; i < kEach; ++i) taken += before_[i] < point ? 1 : 0;
-    return index_of(storage_.sorted[warp::sum(taken) - 1]);
+    return index_of(storage_->sorted[warp::sum(taken) - 1]);
   }
 
  private:
@@ -61,7 +64,8 @@ class ShortRanking {
 
   static u32 rank(u32 i) { return warp::lane() * kEach + i; }
 
-  void weigh(Weigher weigher) {
+  template <class AnyWeigher>
+  void weigh(AnyWeigher weigher) {
     u64 running[kEach];
     u64 own = 0;
 #pragma unroll
@@ -71,17 +75,17 @@ class ShortRanking {
 #pragma unroll
     for (u32 i = 0; i < kEach; ++i) {
       before_[i] = i == 0 ? earlier : earlier + running[i - 1];
-      storage_.running_mass[rank(i)] = earlier + running[i];
+      storage_->running_mass[rank(i)] = earlier + running[i];
     }
     __syncwarp();
   }
 
-  Storage& storage_;
+  ShortList* storage_;
   float row_max_;
   float threshold_;
   float values_[kEach];
   u64 before_[kEach];
-  BuiltFor weighed_;
+  BuiltFor<By> weighed_;
 };
 
 }  // namespace srt::sampler

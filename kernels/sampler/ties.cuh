@@ -44,7 +44,8 @@ class TieCounts {
   }
 
   /// Answers among the tokens that were counted, if they all hold `value`.
-  Prefix prefix(Row row, float value, Weigher weigher, Limit limit) {
+  template <class AnyWeigher>
+  Prefix prefix(Row row, float value, AnyWeigher weigher, Limit limit) {
     const u64 weight = weigher.weight(value);
     const u64 by_mass = weight == 0 ? kAnyMass : (limit.mass - 1) / weight + 1;
     const u64 taken = lesser<u64>(limit.count, by_mass);

@@ -18,6 +18,16 @@ float octet_sum(const Octet& octet, AnyWeigher weigher) {
   return (pair(0) + pair(2)) + (pair(4) + pair(6));
 }
 
+/// The sum of each token's ratio times its drop, from the first token to the last.
+template <class Octet>
+float octet_drop(const Octet& octet, Weigher weigher) {
+  float sum = 0;
+#pragma unroll
+  for (u32 i = 0; i < Octet::kTokens; ++i)
+    sum = fused(weigher.ratio(octet[i]), weigher.drop(octet[i]), sum);
+  return sum;
+}
+
 inline float tile_sum(const float (&octet_sums)[kTileOctets]) {
   return warp::pairwise_sum((octet_sums[0] + octet_sums[1]) + (octet_sums[2] + octet_sums[3]));
 }

@@ -1,6 +1,7 @@
 // Weights on the device, and rough distances between values.
 #pragma once
 
+#include "core/measure.hpp"
 #include "sampler/shape.cuh"
 
 namespace srt::sampler {
@@ -21,6 +22,23 @@ struct FixedInput {
 template <Values kValues>
 using WeigherOf = BasicWeigher<Exp2<Config::kDeterministic>, FixedInput<kValues>>;
 using Weigher = WeigherOf<Config::kInput>;
+
+// A ranking adds up masses `By` one of two things: a temperature, or any Measure.
+
+struct MeasureWeigher {
+  Measure measure;
+
+  u64 weight(float x) const { return measure.of<Weigher>(x); }
+};
+
+inline Weigher weigher_of(InverseTemperature by, float row_max) { return {by, row_max}; }
+inline MeasureWeigher weigher_of(const Measure& by, float /*row_max*/) { return {by}; }
+
+/// For guesses, which need not be right.
+inline Weigher rough_weigher(Weigher weigher) { return weigher; }
+inline Weigher rough_weigher(const MeasureWeigher& weigher) {
+  return {weigher.measure.inv_temp, weigher.measure.anchor};
+}
 
 /// About how far x lies below `row_max` as a logit, which is all that thresholds and bins need. It
 /// never falls as x does. The bits of a probability stand for its logarithm, within kDepthError.

@@ -92,9 +92,9 @@ class NodeVerifier {
       const u32 drawn = chooses ? sampler_.choose(row, scan, wanted()) : 0;
       if (reports()) return report(row, scan.max);
       if constexpr (kBlock) {
-        if (!of_draft) return by_block(row, scan.max, drawn);
+        if (!of_draft) return by_block(s_.row.rest_of(row), scan.max, drawn);
       } else {
-        if (!of_draft) return decide(row, scan.max, drawn);
+        if (!of_draft) return decide(s_.row.rest_of(row), scan.max, drawn);
       }
       if (threadIdx.x == 0) {
         keep_draft(s_.row.kept, scan.max, s_.row.request.temperature);
@@ -152,7 +152,9 @@ class NodeVerifier {
         params_, request_, row,
         [&] {
           const Request request =
-              request_of(stages, params_.slot(request_), Config::kChain, kVocab);
+              kStaged && !of_draft
+                  ? Sampler<Policy>::request_at(params_, step())
+                  : request_of(stages, params_.slot(request_), Config::kChain, kVocab);
           return reports() ? reporter().without_draw(request) : request;
         },
         [&] {
@@ -161,7 +163,8 @@ class NodeVerifier {
           if constexpr (Config::kPenalties) preparation.set_drafts(tree_.path_to(node(), s_.path));
           return preparation;
         },
-        [&] { return of_draft ? Bans{} : params_.bans_at(step()); });
+        [&] { return of_draft ? Bans{} : params_.bans_at(step()); },
+        [&] { return of_draft ? History{} : params_.history_at(step()); });
     if (kWeighsDrafts && !of_draft && child() != 0 && threadIdx.x == 0) {
       row.prefetch_token(tree_.token(child()));
       draft_row().prefetch_token(tree_.token(child()));

@@ -73,7 +73,7 @@ class Residual {
 #pragma unroll 1
     for (u32 i = threadIdx.x; i < cut_.listed; i += kThreads) {
       const Key key = cut_.candidates.keys()[i];
-      if (key < cut_.kept.last) continue;
+      if (!cut_.keeps(key)) continue;
       const u32 token = index_of(key);
       const u64 own = weight(value_of(key), draft_.at(token), token);
       if (own != 0) atomicAdd(&masses_[token / kTileTokens], own);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "tests/support/speculation.hpp"
+#include "tests/support/stages.hpp"
 
 namespace srt::test {
 
@@ -15,6 +16,7 @@ struct Speculation {
   bool tree = false;
   bool draft_logits = false;
   bool probs = false;
+  unsigned stages = 0;
 };
 
 inline std::vector<Speculation> speculations() {
@@ -40,11 +42,13 @@ struct Drafted {
                             : varied_rows(rows, wanted.vocab, wanted.dtype, random)),
         parameters(wanted.requests, wanted.vocab, random),
         requests(wanted.requests, wanted.vocab, wanted.history, random, wanted.nodes),
+        stages(requests, wanted.requests, seed),
         spec(verify_spec_of(logits, wanted.rule)),
         target(parameters.args()) {
     spec.bitmask = spec.logit_bias = spec.penalties = wanted.history != 0 ? 1 : 0;
     spec.input = wanted.probs ? SAMPLING_RT_PROBS : SAMPLING_RT_LOGITS;
     requests.fill(spec, target);
+    stages.fill(wanted.stages, spec, target);
 
     sampling_rt::Spec drafter = spec_of(logits);
     drafter.input = spec.input;
@@ -86,6 +90,7 @@ struct Drafted {
   Logits logits;
   VariedParameters parameters;
   VariedRequests requests;
+  VariedStages stages;
   sampling_rt::Spec spec;
   SampleArgs target;
   VerifyArgs args;

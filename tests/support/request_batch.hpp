@@ -1,7 +1,7 @@
 // Seeded batches for `sample` and `filter`, with masks, bias and penalties in many combinations.
 #pragma once
 
-#include "tests/support/requests.hpp"
+#include "tests/support/stages.hpp"
 
 namespace srt::test {
 
@@ -25,6 +25,7 @@ struct Combination {
   std::size_t rows = 6 * kRowKinds;
   const char* chain = "hf";
   bool all_ties = false;
+  unsigned stages = 0;
 };
 
 /// The longest histories have more distinct tokens than the kernel's table, and the largest
@@ -52,6 +53,7 @@ struct RequestBatch {
                    : varied_rows(wanted.rows, wanted.vocab, wanted.dtype, random)),
         parameters(wanted.rows, wanted.vocab, random),
         requests(wanted.rows, wanted.vocab, wanted.history, random),
+        stages(requests, wanted.rows, seed),
         spec(spec_of(logits, wanted.chain, wanted.all_ties)),
         args(parameters.args()) {
     spec.bitmask = (wanted.features & kMask) != 0 ? 1 : 0;
@@ -59,6 +61,7 @@ struct RequestBatch {
     spec.penalties = (wanted.features & kPenalties) != 0 ? 1 : 0;
     spec.input = (wanted.features & kProbs) != 0 ? SAMPLING_RT_PROBS : SAMPLING_RT_LOGITS;
     requests.fill(spec, args);
+    stages.fill(wanted.stages, spec, args);
     with_logprobs = spec;
     with_logprobs.logprobs = wanted.logprobs;
   }
@@ -79,6 +82,7 @@ struct RequestBatch {
   Logits logits;
   VariedParameters parameters;
   VariedRequests requests;
+  VariedStages stages;
   sampling_rt::Spec spec;
   sampling_rt::Spec with_logprobs;
   SampleArgs args;

@@ -142,7 +142,7 @@ Filtered filter(Route route, const Logits& logits, sampling_rt::Spec spec, Sampl
   args.logits = logits.data.data();
   args.batch = logits.rows;
   args.status = filtered.status.data();
-  args.seeds = args.positions = {};
+  if (spec.xtc == 0) args.seeds = args.positions = {};
   args.blocks_per_row = route.blocks_per_row;
   sampling_rt::FilterArgs outputs;
   outputs.out = filtered.rows.data.data();

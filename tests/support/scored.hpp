@@ -20,9 +20,9 @@ Scored scored(const ReportingBatch& batch, Widths widths, const Ids& tokens, boo
   spec.op = SAMPLING_RT_OP_SCORE;
   spec.gradient = spec.input == SAMPLING_RT_LOGITS ? 1 : 0;
   SampleArgs args = batch.args;
-  args.seeds = {};
+  if (spec.xtc == 0) args.seeds = {};
   args.draw_version = 0;
-  if (spec.bans == 0) args.positions = {};
+  if (spec.bans == 0 && spec.xtc == 0) args.positions = {};
   const std::size_t each = tokens.size() / batch.rows();
   Scored result{{spec, widths, batch.rows(), args, each}, std::vector(batch.rows(), ~0U), {}};
   args.status = result.status.data();

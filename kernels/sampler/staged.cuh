@@ -1,0 +1,219 @@
+// Cuts a row that has extra stages on, and draws from what is left.
+//
+// The first warp takes the stages in turn. It answers a question by itself while a short list holds
+// the answer. For anything more it posts a job, which every warp of the cluster then works on. The
+// other warps do nothing else. Every block's first warp asks the same questions.
+#pragma once
+
+#include "sampler/storage.cuh"
+
+namespace srt::sampler {
+
+/// What a thread needs to work on jobs. Shared memory is found by its place, since a pointer that
+/// has been through memory would no longer be known to point there.
+class Worker {
+ public:
+  Worker(const ScratchStorage& scratch, Row row, const Scan& scan)
+      : scratch_offset_(static_cast<u32>(reinterpret_cast<const char*>(&scratch) - base())),
+        row_(row),
+        scan_(scan) {}
+
+  static RowStorage& s() { return ptx::dynamic_shared<RowStorage>(); }
+  ScratchStorage& scratch() const {
+    return *reinterpret_cast<ScratchStorage*>(base() + scratch_offset_);
+  }
+  Row row() const { return row_; }
+  float row_max() const { return scan_.max; }
+
+  /// Waits for a job, and does its part of it. False once there are no more.
+  __noinline__ static bool work(Worker worker) {
+    __syncthreads();
+    const Job& job = staged().job;
+    const auto kind = static_cast<Job::Kind>(warp::uniform(static_cast<u32>(job.kind)));
+    if (kind == Job::Kind::gather) worker.gather(job);
+    if (kind == Job::Kind::rank) worker.rank(job);
+    if (kSumsTilesAgain && kind == Job::Kind::sum_tiles) worker.sum_tiles(job);
+    __syncthreads();
+    return kind != Job::Kind::done;
+  }
+
+  /// Only these two stages leave the row's tail uncut.
+  static constexpr bool kSumsTilesAgain = Config::kXtc || Config::kDynatemp;
+
+ private:
+  static char* base() { return &ptx::dynamic_shared<char>(); }
+
+  LongRanking<Measure> ranking(ValueRange head, float safe, u32 size) const {
+    // The maxima of the tiles may leave out what XTC has dropped, which a ranking still counts.
+    const bool has_maxima = !(Config::kXtc && staged().stages.has(Stage::xtc));
+    return long_ranking<Measure>(s(), scratch(), row_, head, safe, size,
+                                 has_maxima ? s().summed_tiles() : nullptr, true);
+  }
+
+  /// Gathers for the first question, since later ones seldom look further.
+  void gather(const Job& job) const {
+    StagedStorage& own = staged();
+    Thresholds thresholds = scratch().head.threshold.find(
+        job.limit, scan_, s().classes, {job.measure.inv_temp, scan_.max}, job.row_mass, 0);
+    if (const u32 least = warp::uniform(own.stages.min_keep);
+        Config::kMinKeep && least > 1 && least <= kClasses && job.limit.count > kSmallTopK) {
+      const float floor = fmaxf(s().classes.reached_by(least), -kLargestFloat);
+      thresholds.safe = fminf(thresholds.safe, floor);
+      thresholds.gather = fminf(thresholds.gather, floor);
+    }
+    const u32 size = warp::uniform(gather_head(s(), scratch(), row_, thresholds));
+    if (warp::uniform(ShortList::suits(size, job.limit)))
+      scratch().head.short_list.sort(s().candidates, size);
+    if (threadIdx.x != 0) return;
+    own.gathered = size;
+    own.head = {thresholds.gather, scan_.max};
+    own.ranking =
+        ranking(own.head, thresholds.safe, size <= kShortList ? kAnyCount : size).memory();
+  }
+
+  void rank(const Job& job) const {
+    StagedStorage& own = staged();
+    LongRanking<Measure> resumed = ranking(own.head, 0, 0);
+    resumed.recall(own.ranking);
+    const Prefix answer = resumed.prefix(job.limit, job.measure, 0);
+    __syncthreads();  // Every thread has recalled it.
+    if (threadIdx.x != 0) return;
+    own.answer = answer;
+    own.ranking = resumed.memory();
+  }
+
+  void sum_tiles(const Job& job) const {
+    const Row rest = row_.from(job.first);
+    TileSummary* tiles = s().tiles;
+    cluster::sync();  // No block still reads the tiles.
+    rest.for_each_slot([&](u32 slot, u32 tile) {
+      if (warp::uniform(job.only_head && tiles[slot].max < value_of(job.first))) return;
+      const Fragment<Row::Octet> values = rest.tile_values(tile);
+      if (!job.only_head) rest.prefetch(next_tile(tile));
+      const Weigher weigher{job.measure.inv_temp, stored_max<Values::logits>(values)};
+      const TileSummary summary = has_moments(job.sums)
+                                      ? summarize(values, weigher, job.sums, staged().moments[slot])
+                                      : summarize(values, weigher);
+      __syncwarp();  // Every lane has read the old one.
+      if (warp::lane() == 0) tiles[slot] = summary;
+    });
+    cluster::sync();
+  }
+
+  u32 scratch_offset_;
+  Row row_;
+  Scan scan_;
+};
+
+/// The Ranking of a StagedCut. For the first warp.
+class Foreman {
+ public:
+  explicit Foreman(Worker worker)
+      : worker_(worker),
+        summed_(Worker::s().request.first_sums),
+        summed_inv_temp_(Worker::s().request.top_p_inv_temp),
+        summed_from_(key_of(worker.row_max(), 0)) {}
+
+  __noinline__ Prefix prefix(Limit limit, Measure measure) {
+    const StagedStorage& own = staged();
+    if (!has_gathered_) {
+      post({Job::Kind::gather, limit, measure, row_mass_});
+      has_gathered_ = true;
+      is_short_ = ShortList::suits(own.gathered, limit);
+      if (is_short_)
+        short_ = {worker_.scratch().head.short_list, own.gathered, own.head.high, own.head.low};
+    }
+    if (is_short_) {
+      const Prefix found = short_.prefix(limit, measure);
+      if (found.end != End::unknown) return found;
+      is_short_ = false;
+    }
+    post({Job::Kind::rank, limit, measure});
+    return own.answer;
+  }
+
+  Totals totals(TileSums sums, InverseTemperature inv_temp, Key first) {
+    if constexpr (Worker::kSumsTilesAgain) {
+      const bool same =
+          sums == TileSums::spread
+              ? sums == summed_
+              : inv_temp == summed_inv_temp_ && (sums == summed_ || summed_ == TileSums::entropy);
+      if (!same || first != summed_from_) {
+        post({Job::Kind::sum_tiles, {}, {Quantity::weight, inv_temp}, 0, first, sums, same});
+        summed_ = sums;
+        summed_inv_temp_ = inv_temp;
+        summed_from_ = first;
+      }
+    }
+    const Totals found =
+        add_tiles(sums, Worker::s().tiles, staged().moments, {inv_temp, value_of(first)});
+    row_mass_ = found.mass;
+    return found;
+  }
+
+  /// How many candidates there are, if they include every token of the last answer; or else 0.
+  u32 listed() const { return is_short_ ? staged().gathered : staged().ranking.listed; }
+
+  void post(const Job& job) const {
+    if (warp::lane() == 0) staged().job = job;
+    Worker::work(worker_);
+  }
+
+ private:
+  Worker worker_;
+  ShortRanking<Measure> short_;
+  TileSums summed_;  ///< What the tiles hold, with the next two.
+  InverseTemperature summed_inv_temp_;
+  Key summed_from_;
+  u64 row_mass_ = 0;
+  bool has_gathered_ = false;
+  bool is_short_ = false;
+};
+
+/// For the first warp. It leaves its results in shared memory.
+__noinline__ inline void lead_staged_cut(Worker worker, bool draws) {
+  RowStorage& s = Worker::s();
+  Foreman foreman(worker);
+  const Survivors survivors =
+      StagedCut<Weigher, Foreman>(staged().stages, Config::kTies, worker.row_max(), foreman)
+          .run(Config::kChain);
+  const u32 listed = survivors.open ? 0 : foreman.listed();
+  u32 token = 0;
+  if (draws && !survivors.open) {
+    token = index_of(
+        foreman.prefix(survivors.draw(s.proposals.random().low), survivors.weights()).last);
+  }
+  if (warp::lane() == 0) {
+    staged().survivors = survivors;
+    s.kept = survivors.kept;
+    s.listed = listed;
+    s.token = token;
+  }
+  foreman.post({Job::Kind::done});
+}
+
+/// Returns the token if it `draws`, in every thread. For the whole cluster, after the scan. The
+/// barriers show ptxas that warps enter and leave it whole.
+__noinline__ inline u32 cut_by_stages(Worker worker, bool draws) {
+  __syncthreads();
+  RowStorage& s = Worker::s();
+  if (warp::index() == 0) {
+    lead_staged_cut(worker, draws);
+  } else {
+#pragma unroll 1
+    while (Worker::work(worker)) continue;
+  }
+  u32 token = s.token;
+  const Survivors& survivors = staged().survivors;
+  if (Worker::kSumsTilesAgain && warp::uniform(draws && survivors.open)) {
+    Request unfiltered{};
+    unfiltered.top_p = 1;
+    unfiltered.top_p_inv_temp = InverseTemperature::of(survivors.temperature);
+    token = s.proposals.draw(s.rest_of(worker.row()), s.tiles, worker.scratch().groups, s.sums,
+                             unfiltered, value_of(survivors.first));
+  }
+  __syncthreads();
+  return token;
+}
+
+}  // namespace srt::sampler
