@@ -18,8 +18,8 @@ if TYPE_CHECKING:
 
 _NO_OUTPUTS = {"status", "valid", "token_dtype"}
 _LAUNCH_OPTIONS = {"max_top_k", "blocks_per_row", "ordinary_launch"}
-# The parameters of `filter` are those that shape a distribution, with none for a draft.
-_TARGET_OPTIONS = names_of(TreeOptions, "filter") - _NO_OUTPUTS - _LAUNCH_OPTIONS
+# The parameters of `filter` are those that shape a distribution, and the seed of XTC's coin.
+_TARGET_OPTIONS = names_of(TreeOptions, "filter") - _NO_OUTPUTS - _LAUNCH_OPTIONS - {"seed"}
 _USUAL_DRAWS = 100_000
 
 
@@ -121,7 +121,6 @@ def audit_verified(
     top_k: Integer = 0,
     top_p: Real = 1.0,
     min_p: Real = 0.0,
-    seed: Integer = None,
     position: Integer = 0,
     chain: str = "hf",
     **options: Unpack[TreeOptions],
@@ -129,7 +128,7 @@ def audit_verified(
     """Checks the `tokens` of any verifier, at each depth, against the target's distribution.
 
     The arguments are those of `verify`. The requests must have drawn independently, and it takes
-    many for a report to be `conclusive`. The seed is only for XTC's coin.
+    many for a report to be `conclusive`.
 
     >>> import numpy as np
     >>> target = np.zeros((500, 2, 4), dtype=np.float32)
@@ -148,7 +147,6 @@ def audit_verified(
         "top_k": top_k,
         "top_p": top_p,
         "min_p": min_p,
-        "seed": seed,
         "position": position,
         "chain": chain,
     }

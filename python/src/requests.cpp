@@ -51,7 +51,7 @@ Request::Request(Arguments& given, Op op, Columns columns) {
   if (draws(op)) {
     read_draw(given);
   } else {
-    require_coin(given);
+    read_coin(given);
   }
   args.status = given.status(rows);
   args.valid = static_cast<std::uint8_t*>(given.dense("valid", {kBool}, rows).data);
@@ -139,11 +139,18 @@ void Request::read_bans(Arguments& given) {
   }
 }
 
-void Request::require_coin(const Arguments& given) const {
+void Request::read_coin(const Arguments& given) {
   const bool tosses = args.xtc_probabilities.data != nullptr ||
                       (args.xtc_probability > 0 && args.xtc_probability < 1);
   if (tosses && !given.has("seed"))
     reject("seed", "None", "that of the draw, since xtc_probability tosses a coin with it");
+  if (spec.xtc != 0 || !given.has("xtc_probability")) return;
+  // The library refuses what it does not read, but a probability of 0 is as valid as any other.
+  args.seed = 0;
+  args.seeds = {};
+  if (given.has("banned_until")) return;
+  args.position = 0;
+  args.positions = {};
 }
 
 void Request::read_draw(Arguments& given) {

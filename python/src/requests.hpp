@@ -37,7 +37,7 @@ struct Request {
   void read_batch(Arguments& given, Op op);
   void read_slots(Arguments& given);
   void read_position(Arguments& given);
-  void require_coin(const Arguments& given) const;
+  void read_coin(const Arguments& given);
   void read_draw(Arguments& given);
   void read_mask(Arguments& given, Op op);
   void read_bans(Arguments& given);

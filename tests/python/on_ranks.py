@@ -101,6 +101,41 @@ def random_requests():
     assert 1.1 * trials < len(all_to_alls) < 1.5 * trials, "most bounded calls take candidates"
 
 
+def extra_stages_and_history():
+    """Only the history leaves the route by candidates open."""
+    torch.manual_seed(0)
+    whole = padded_logits(7)
+    shard = own_columns(whole, random.Random(0))
+    text = whole[:, :VOCAB].topk(3).indices.gather(1, torch.randint(3, (7, 20)))
+    plain = {"vocab": VOCAB, "top_k": 30, "kept": 30}
+    plain |= {"seed": 2, "position": 9, "xtc_probability": 0.0}
+    plain |= {"logprobs": 3, "logprobs_mode": "processed", "output_tokens": text}
+    history = [
+        {"dry_multiplier": 2.0, "dry_allowed_length": 1, "dry_breakers": text[:, :1]},
+        {"no_repeat_ngram_size": 2},
+        {"presence_penalty": 3.0, "penalty_last_n": 2},
+    ]
+    stages = [
+        {"typical_p": 0.4, "xtc_probability": 0.5, "xtc_threshold": 0.05},
+        {"top_n_sigma": 1.0, "dynatemp_range": 0.5},
+        {"min_keep": 40},
+    ]
+    for more in [*history, *stages]:
+        options = plain | more
+        expected = outputs(sampling_rt.sample, whole, 7, options)
+        assert expected != outputs(sampling_rt.sample, whole, 7, plain)
+        assert outputs(distributed.sample, shard, 7, options) == expected, more
+        tokens = {"tokens": sampling_rt.sample(whole, **options).tokens}
+        scores = outputs(sampling_rt.score, whole, 7, options | tokens)
+        assert outputs(distributed.score, shard, 7, options | tokens) == scores, more
+        if more in history:
+            for route in ("rows", "candidates"):
+                assert outputs(distributed.sample, shard, 7, options | {"route": route}) == expected
+        else:
+            with pytest.raises(ValueError, match="an extra stage or min_keep is on"):
+                distributed.sample(shard, route="candidates", **options)
+
+
 def scores_and_gradients():
     for trial, rows in enumerate([(1,), (2, 7), (0,)]):
         torch.manual_seed(trial)

@@ -24,7 +24,7 @@ def passes_on_ranks(folder, ranks, device, *checks, **variables):
 def test_every_rank_gets_what_the_whole_rows_give(tmp_path, ranks):
     checks = "random_requests", "scores_and_gradients", "calls_with_no_seed", "a_pinned_sampler"
     checks += "disagreements", "a_refused_gradient", "numpy_arguments", "dtensors_of_like_widths"
-    assert passes_on_ranks(tmp_path, ranks, "cpu", *checks)
+    assert passes_on_ranks(tmp_path, ranks, "cpu", *checks, "extra_stages_and_history")
 
 
 def test_a_model_with_a_tensor_parallel_head_writes_the_same_text(tmp_path):
