@@ -4,10 +4,8 @@ It exits 1 if the line is missed or an output is wrong.
 """
 
 import argparse
-import ctypes
 import dataclasses
 import itertools
-import json
 import re
 import statistics
 import sys
@@ -23,6 +21,7 @@ from safetensors.torch import load_file
 
 import sampling_rt
 
+from .llamacpp import Chain, Llama, is_installed
 from .peers.inputs import widened
 
 LINE = 0.5  # For the geometric mean of our time over that of the faster peer.
@@ -102,77 +101,17 @@ def with_torch(work: Work, vocab: int) -> Contestant:
     return Contestant(lambda given: np.copyto(row.numpy(), given), run, lambda pair: pair)
 
 
-TOKEN_DATA = np.dtype([("id", np.int32), ("logit", np.float32), ("p", np.float32)])
-
-
-class Candidates(ctypes.Structure):
-    _fields_ = [
-        ("data", ctypes.c_void_p),
-        ("size", ctypes.c_size_t),
-        ("selected", ctypes.c_int64),
-        ("sorted", ctypes.c_bool),
-    ]
-
-
-class ChainOptions(ctypes.Structure):
-    _fields_ = [("no_perf", ctypes.c_bool)]
-
-
-class Llama:
-    """llama.cpp's library in a conda environment, through ctypes."""
-
-    def __init__(self, prefix: Path) -> None:
-        (record,) = prefix.glob("conda-meta/llama.cpp-*.json")
-        self.version: str = json.loads(record.read_text())["version"]
-        self.library = ctypes.CDLL(str(prefix / "lib/libllama.so"))
-
-    def create(self, name: str, *arguments: object) -> ctypes.c_void_p:
-        function = getattr(self.library, f"llama_sampler_{name}")
-        function.restype = ctypes.c_void_p
-        return ctypes.c_void_p(function(*arguments))
-
-
-class Chain:
-    """Only the stages that are on. A temperature of 0 is llama.cpp's greedy sampler."""
-
-    def __init__(
-        self, llama: Llama, vocab: int, temperature: float, top_k: int, top_p: float
-    ) -> None:
-        stages = []
-        if top_k:
-            stages.append(llama.create("init_top_k", top_k))
-        if top_p < 1:
-            stages.append(llama.create("init_top_p", ctypes.c_float(top_p), ctypes.c_size_t(1)))
-        if temperature not in (0, 1):
-            stages.append(llama.create("init_temp", ctypes.c_float(temperature)))
-        stages.append(llama.create("init_dist", 1) if temperature else llama.create("init_greedy"))
-        self._chain = llama.create("chain_init", ChainOptions(no_perf=True))
-        for stage in stages:
-            llama.library.llama_sampler_chain_add(self._chain, stage)
-        self._apply = llama.library.llama_sampler_apply
-        self._ids = np.arange(vocab, dtype=np.int32)
-        self._tokens = np.zeros(vocab, TOKEN_DATA)
-        self._candidates = Candidates()
-        self._reference = ctypes.byref(self._candidates)
-
-    def fill(self, logits: Row) -> None:
-        """llama_sampler_sample does this before every `apply`, which spoils the array."""
-        self._tokens["id"], self._tokens["logit"], self._tokens["p"] = self._ids, logits, 0
-        candidates = self._candidates
-        candidates.data, candidates.size = self._tokens.ctypes.data, len(logits)
-        candidates.selected, candidates.sorted = -1, False
-
-    def apply(self) -> None:
-        self._apply(self._chain, self._reference)
-
-    def token(self) -> int:
-        place = self._candidates.data + self._candidates.selected * TOKEN_DATA.itemsize
-        return ctypes.c_int32.from_address(place).value
-
-
 def with_llama(llama: Llama, work: Work, vocab: int) -> Contestant:
-    """Filling its array of candidates is not timed, though its users pay for that too."""
-    chain = Chain(llama, vocab, work.temperature, work.top_k, work.top_p)
+    """Only the stages that are on. Filling its array is not timed, though its users pay for it."""
+    stages = []
+    if work.top_k:
+        stages.append(llama.stage("top_k", work.top_k))
+    if work.top_p < 1:
+        stages.append(llama.stage("top_p", work.top_p, 1))
+    if work.temperature not in (0, 1):
+        stages.append(llama.stage("temp", work.temperature))
+    stages.append(llama.stage("dist", 1) if work.temperature else llama.stage("greedy"))
+    chain = Chain(llama, stages, vocab)
     return Contestant(chain.fill, chain.apply, lambda _: (chain.token(), None))
 
 
@@ -232,7 +171,7 @@ def main() -> int:
         parser.error("--vocab must be at least 2048, and --rows and --rounds at least 1")
     if not args.logits.is_file():
         parser.error(f"{args.logits} is not a file")
-    if args.llama and not any(args.llama.glob("conda-meta/llama.cpp-*.json")):
+    if args.llama and not is_installed(args.llama):
         parser.error(f"{args.llama} is not a conda environment that has llama.cpp")
 
     sampling_rt.configure(cpu_threads=1)
