@@ -85,7 +85,9 @@ Json sglang_specs(const Json& server) {
   return specs;
 }
 
-/// transformers casts the logits to f32. `filter` is for `output_scores`.
+/// transformers casts the logits to f32. `filter` is for `output_scores`. The second pair of
+/// modules is for the rarer settings, and its window keeps the repetition penalty off a prompt's
+/// padding.
 Json transformers_specs(const Json& server) {
   check_fields("a transformers model", server, {"vocab", "dtype"});
   const Json fields{{"vocab", field_of(server, "vocab")},
@@ -95,8 +97,17 @@ Json transformers_specs(const Json& server) {
                     {"ties", "top_k"},
                     {"penalties", true},
                     {"bans", true}};
-  return Json::array({joined(fields, {{"op", "sample"}}),
-                      joined(fields, {{"op", "filter"}, {"output", "logits"}})});
+  const Json extended = joined(fields, {{"typical_p", true},
+                                        {"epsilon_cutoff", true},
+                                        {"eta_cutoff", true},
+                                        {"no_repeat_ngram", true},
+                                        {"penalty_last_n", true}});
+  Json specs = Json::array();
+  for (const Json& own : {fields, extended}) {
+    specs.push_back(joined(own, {{"op", "sample"}}));
+    specs.push_back(joined(own, {{"op", "filter"}, {"output", "logits"}}));
+  }
+  return specs;
 }
 
 constexpr auto kEngines = std::to_array<std::pair<std::string_view, Json (*)(const Json&)>>(

@@ -91,7 +91,8 @@ Words engine_modules(const Model& model, const Words& flags) {
 
 TEST_CASE("an engine's modules are for the logits that it passes") {
   const Model padded(R"({"dtype": "float16", "vocab_size": 99})", {{"lm_head", 128}});
-  CHECK(engine_modules(padded, {"transformers"}) == Words{"sample f32 128 -", "filter f32 128 -"});
+  CHECK(engine_modules(padded, {"transformers"}) ==
+        Words{"sample f32 128 -", "filter f32 128 -", "sample f32 128 -", "filter f32 128 -"});
   CHECK(engine_modules(padded, {"sglang", "--rule", "block"}) ==
         Words{"sample f32 99 scaled", "score f32 99 processed", "verify f32 99 match",
               "verify f32 99 block"});

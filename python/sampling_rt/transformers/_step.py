@@ -6,8 +6,8 @@ from typing import Any
 import torch
 
 from .._core import ROW_EMPTY, ROW_NAN
-from ._fuse import keywords_of, split
-from ._modules import ENGINE, load
+from ._fuse import keywords_of, split, step_keywords
+from ._modules import ENGINE, modules_for
 
 _ProcessorList = ENGINE.hook("transformers:LogitsProcessorList")
 
@@ -40,27 +40,30 @@ class Step:
     def __init__(
         self, processors: Sequence[Any], users: Sequence[Any], draw: dict[str, Any], scores: bool
     ) -> None:
-        first, self._fused = split(processors, users)
-        self._first = _ProcessorList(first)
+        self._processors, self._users = processors, users
+        self._fused: dict[str, Any] = {}
         self._draw = draw
         self._statuses: list[torch.Tensor] = []
         self.scores: tuple[torch.Tensor, ...] | None = () if scores else None
 
     def _start(self, prompts: torch.Tensor, logits: torch.Tensor) -> None:
         """The logits give the vocabulary, which a model's config may state otherwise."""
-        self._prompt_width = prompts.shape[1]
-        self._keywords = keywords_of(self._fused, prompts, logits.shape[1])
-        sampler, self._write_scores = load(logits.shape[1], logits.device)
+        self._prompt_width, vocab = prompts.shape[1], logits.shape[1]
+        self._keywords = keywords_of(self._fused, prompts, vocab)
+        sampler, self._write_scores = modules_for(self._fused, vocab, logits.device)
         self._sampler = sampler.bind(**self._keywords | self._draw)
 
     def __call__(self, input_ids: torch.Tensor, logits: torch.Tensor) -> _Drawn:
+        is_first_step = not self._statuses
+        if is_first_step:
+            first, self._fused = split(self._processors, self._users, input_ids, logits.shape[1])
+            self._first = _ProcessorList(first)
         if self._first:
             logits = self._first(input_ids, logits).float().contiguous()
-        if not self._statuses:
+        if is_first_step:
             self._start(input_ids, logits)
-        step: dict[str, Any] = {"position": len(self._statuses)}
-        if "repetition_penalty" in self._fused:
-            step["output_tokens"] = input_ids[:, self._prompt_width :]
+        step = step_keywords(self._fused, input_ids, self._prompt_width)
+        step["position"] = len(self._statuses)
         self._statuses.append(logits.new_empty(len(logits), dtype=torch.int32))
         tokens = self._sampler(logits, status=self._statuses[-1], **step)
         if self.scores is not None:

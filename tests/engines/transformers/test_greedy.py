@@ -51,6 +51,29 @@ def test_an_end_token_is_banned_until_the_least_length(tiny, options, steps):
     assert_same_result(result, stock(tiny, IDS, **options))
 
 
+@pytest.mark.parametrize("size", [1, 2, 3, 300])
+@pytest.mark.parametrize("penalty", [1.0, 1.6])
+def test_n_grams_include_the_left_padding_and_the_penalty_does_not(tiny, size, penalty):
+    ids = torch.tensor([[0, 0, 0, 5, 6, 5], [0, 0, 0, 7, 0, 0], [8, 9, 8, 9, 5, 8]])
+    inputs = {
+        "input_ids": ids,
+        "attention_mask": (torch.arange(6) >= torch.tensor([[3], [3], [0]])).long(),
+    }
+    options = {"no_repeat_ngram_size": size, "repetition_penalty": penalty, **EVERYTHING}
+    result = ours(tiny, inputs, **options)
+    assert_same_result(result, stock(tiny, inputs, **options))
+    assert result.scores[0][1, 0].isinf() == (size <= 3)
+
+
+def test_an_n_gram_may_hold_an_id_that_has_no_logit(tiny):
+    tiny.model.embed_tokens = torch.nn.Embedding(110, 16)
+    inputs = {"input_ids": torch.tensor([[5, 105, 6, 5], [105, 7, 8, 105]])}
+    options = {"no_repeat_ngram_size": 2, "repetition_penalty": 1.3, **EVERYTHING}
+    result = ours(tiny, inputs, **options)
+    assert_same_result(result, stock(tiny, inputs, **options))
+    assert result.scores[0].isinf().nonzero().tolist() == [[1, 7]]
+
+
 def test_a_plain_request_returns_a_tensor_with_the_stock_tokens(model, inputs):
     assert torch.equal(ours(model, inputs), stock(model, inputs))
 
@@ -85,9 +108,11 @@ def test_the_options_of_the_loop_work(tiny, options):
     assert_same_result(ours(tiny, IDS, **options), stock(tiny, IDS, **options))
 
 
-def test_a_prompt_may_be_embeddings(tiny):
+@pytest.mark.parametrize("more", [{}, {"no_repeat_ngram_size": 1}], ids=str)
+def test_a_prompt_may_be_embeddings(tiny, more):
     inputs = {"inputs_embeds": tiny.get_input_embeddings()(IDS["input_ids"])}
     options = {"repetition_penalty": 2.0, "min_new_tokens": 2, "eos_token_id": 3, **EVERYTHING}
+    options |= more
     with pytest.warns(UserWarning, match="only to newly generated"):
         assert_same_result(ours(tiny, inputs, **options), stock(tiny, inputs, **options))
 

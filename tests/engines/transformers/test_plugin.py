@@ -123,7 +123,11 @@ def test_the_users_processor_may_change_between_steps(tiny):
     torch.testing.assert_close(result.scores, expected)
 
 
-def test_the_usual_settings_run_none_of_the_stock_sampler(tiny, monkeypatch):
+RARER = {"no_repeat_ngram_size": 2, "typical_p": 0.9, "epsilon_cutoff": 0.01, "eta_cutoff": 0.01}
+
+
+@pytest.mark.parametrize("more", [{}, RARER], ids=["usual", "rarer"])
+def test_the_fused_settings_run_none_of_the_stock_sampler(tiny, monkeypatch, more):
     def fail(*_, **__):
         raise AssertionError("the stock sampler ran")
 
@@ -131,8 +135,9 @@ def test_the_usual_settings_run_none_of_the_stock_sampler(tiny, monkeypatch):
         monkeypatch.setattr(kind, "__call__", fail)
     monkeypatch.setattr(torch, "multinomial", fail)
     options = {"temperature": 0.7, "top_p": 0.9, "min_p": 0.01, "repetition_penalty": 1.1}
-    options |= {"min_new_tokens": 5, "eos_token_id": 3, "renormalize_logits": True}
-    assert len(ours(tiny, IDS, do_sample=True, **options, **EVERYTHING).scores) == 5
+    options |= {"min_new_tokens": 5, "eos_token_id": 3, "renormalize_logits": True, **more}
+    padded = IDS | {"attention_mask": torch.tensor([[0, 1, 1], [1, 1, 1]])}
+    assert len(ours(tiny, padded, do_sample=True, **options, **EVERYTHING).scores) == 5
 
 
 @pytest.mark.parametrize(
@@ -189,7 +194,7 @@ def test_the_first_call_logs_one_line_and_asks_for_every_module(tiny, log, tmp_p
     at_start = asked()
     tiny.save_pretrained(tmp_path)
     listed = prewarmed("transformers", f"--model={tmp_path}")
-    assert len(at_start) == 2
+    assert len(at_start) == 4
     assert sorted(map(json.dumps, at_start)) == sorted(map(json.dumps, listed))
 
     for options in [
@@ -197,12 +202,30 @@ def test_the_first_call_logs_one_line_and_asks_for_every_module(tiny, log, tmp_p
         {"min_new_tokens": 2, "eos_token_id": 3},
         {"do_sample": True, "top_k": 100, "min_p": 0.1, "renormalize_logits": True},
         {"do_sample": True, "top_k": 0, "top_p": 0.5},
+        {"do_sample": True, "repetition_penalty": 1.2, **RARER},
+        {"do_sample": True, "typical_p": 1 - 1e-9, "epsilon_cutoff": 1e-60},
+        *({"do_sample": True, name: value} for name, value in RARER.items()),
     ]:
         ours(tiny.bfloat16(), IDS, **options, **EVERYTHING)
     assert asked() == at_start
     lines = [record for record in log.records if record.name == "transformers.sampling_rt"]
     assert [line.levelname for line in lines] == ["INFO"]
     assert "a vocabulary of 123, on cpu" in lines[0].message
+
+
+def test_a_fixed_cache_needs_the_extended_modules_only_for_their_settings(tiny, monkeypatch):
+    """With those not loaded at start-up, the manifest shows which modules a request uses."""
+
+    def extended():
+        specs = [spec for spec in sampling_rt.manifest()["specs"] if spec["vocab"] == 124]
+        return sorted("typical_p" in spec for spec in specs)
+
+    monkeypatch.setattr(sampling_rt.transformers._modules, "_is_cache_fixed", lambda device: True)
+    tiny.resize_token_embeddings(124, mean_resizing=False)
+    ours(tiny, IDS, do_sample=True, top_p=0.9, repetition_penalty=1.2, **EVERYTHING)
+    assert extended() == [False, False]
+    ours(tiny, IDS, do_sample=True, typical_p=0.9)
+    assert extended() == [False, False, True, True]
 
 
 def test_the_engine_is_imported_when_the_plug_in_is_named_and_a_missing_hook_is_an_error():
