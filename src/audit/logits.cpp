@@ -4,6 +4,7 @@
 #include <cmath>
 #include <map>
 
+#include "audit/history.hpp"
 #include "cpu/row.hpp"
 
 namespace srt::audit {
@@ -20,14 +21,34 @@ void for_each_token(const IdList& list, u32 vocab, Visit visit) {
   }
 }
 
-void penalize(std::vector<double>& logits, const Preparation& preparation) {
-  const auto vocab = static_cast<u32>(logits.size());
-  std::map<std::size_t, double> counts;
+/// The tokens that the penalties see, and how often the output has each.
+using Counts = std::map<std::size_t, double>;
+
+Counts counts_in_window(const History& history, u32 vocab) {
+  const Text text(history);
+  const std::size_t size = text.ids.size();
+  Counts counts;
+  for (std::size_t at = size - std::min<std::size_t>(size, history.window); at < size; ++at) {
+    if (const auto token = static_cast<u32>(text.ids[at]); token < vocab)
+      counts[token] += at < text.prompt_size ? 0 : 1;
+  }
+  return counts;
+}
+
+Counts counts_in_lists(const Preparation& preparation, u32 vocab) {
+  Counts counts;
   for_each_token(preparation.list(ListKind::prompt), vocab,
                  [&](u32, std::size_t token) { counts[token] += 0; });
   for (const ListKind kind : {ListKind::output, ListKind::drafts})
     for_each_token(preparation.list(kind), vocab,
                    [&](u32, std::size_t token) { counts[token] += 1; });
+  return counts;
+}
+
+void penalize(std::vector<double>& logits, const Preparation& preparation, const History& history) {
+  const auto vocab = static_cast<u32>(logits.size());
+  Counts counts =
+      history.has_window ? counts_in_window(history, vocab) : counts_in_lists(preparation, vocab);
   const IdList& dense = preparation.list(ListKind::counts);
   for (u32 token = 0; token < vocab; ++token) {
     const i64 count = token < dense.size ? id_at(dense.ids, dense.wide, token) : 0;
@@ -91,7 +112,8 @@ std::vector<double> logits_of(const Spec& spec, const void* rows, const RowInput
   for_each_token(preparation.list(ListKind::bias), spec.vocab, [&](u32 entry, std::size_t token) {
     logits[token] = rounded(logits[token] + preparation.bias(entry));
   });
-  penalize(logits, preparation);
+  penalize(logits, preparation, inputs.history);
+  lower_repeats(logits, inputs.history);
   apply_bans(logits, inputs.bans, preparation);
   for (u32 token = 0; preparation.mask != nullptr && token < spec.vocab; ++token) {
     if (token / 32 >= preparation.mask_words ||
@@ -103,8 +125,21 @@ std::vector<double> logits_of(const Spec& spec, const void* rows, const RowInput
 
 RowParameters parameters_of(const DistributionParams& params, const RowInputs& inputs) {
   const u32 slot = inputs.slot.index;
-  return {inputs.invalid ? NAN : params.temperature.at(slot), params.top_k.at(slot),
-          params.top_p.at(slot), params.min_p.at(slot), params.exact_top_k};
+  const ExtraStageParams& extra = params.extra;
+  return {.temperature = inputs.invalid ? NAN : params.temperature.at(slot),
+          .top_k = params.top_k.at(slot),
+          .top_p = params.top_p.at(slot),
+          .min_p = params.min_p.at(slot),
+          .exact_top_k = params.exact_top_k,
+          .top_n_sigma = extra.top_n_sigma.at(slot),
+          .typical_p = extra.typical_p.at(slot),
+          .epsilon_cutoff = extra.epsilon_cutoff.at(slot),
+          .eta_cutoff = extra.eta_cutoff.at(slot),
+          .xtc_threshold = extra.xtc_threshold.at(slot),
+          .xtc_probability = extra.xtc_probability.at(slot),
+          .dynatemp_range = extra.dynatemp_range.at(slot),
+          .dynatemp_exponent = extra.dynatemp_exponent.at(slot),
+          .min_keep = extra.min_keep.at(slot)};
 }
 
 i64 id_at(const void* ids, bool wide, u64 at) {

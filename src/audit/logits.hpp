@@ -9,8 +9,8 @@
 
 namespace srt::audit {
 
-/// The row as logits, after the mask, the bias, the penalties and the bans. Those are defined in
-/// f32, so each of their steps is rounded.
+/// The row as logits, after the mask, the bias, the penalties, DRY and the bans. Those are
+/// defined in f32, so each of their steps is rounded.
 std::vector<double> logits_of(const Spec& spec, const void* rows, const RowInputs& inputs);
 
 /// They are invalid if the inputs are.

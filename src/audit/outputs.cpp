@@ -9,97 +9,95 @@
 namespace srt::audit {
 namespace {
 
-/// Logits at a temperature, and their reference.
+/// The distributions that some cuts of a row give.
 class Described {
  public:
-  Described(const std::vector<double>& logits, const Reference& ranked, double temperature)
-      : logits_(logits),
-        ranked_(ranked),
-        order_(ranked.admissible()),
-        temperature_(temperature),
-        top_(logits[order_[0]]),
-        fewest_(empty() ? 0 : ranked.kept().first),
-        most_(empty() ? 0 : ranked.kept().second),
-        places_(logits.size()) {
-    for (std::size_t i = 0; i < order_.size() && !empty(); ++i) places_[order_[i]] = i + 1;
-    entropies_ = std::minmax({entropy_of_first(fewest_), entropy_of_first(most_)});
+  /// Only the tokens of `admissible` may be drawn.
+  Described(const Order& order, const Cuts& cuts, Ranks admissible, u32 vocab)
+      : order_(order),
+        cuts_(cuts),
+        fewest_(empty() ? 0 : cuts.fewest()),
+        mass_(Weights(order, cuts).total()),
+        entropy_(entropy_of(order, cuts)),
+        ranks_(vocab, kNoRank) {
+    for (Rank rank = admissible.first; rank < admissible.end && !empty(); ++rank)
+      ranks_[order.token(rank)] = rank;
   }
 
-  [[nodiscard]] bool empty() const { return !(top_ > -HUGE_VAL); }
-
-  /// For a token, or for -1.
-  [[nodiscard]] bool has_logprob(i64 token, double given) const {
-    if (token < 0) return given == -HUGE_VAL;
-    const double below = log_weight(static_cast<std::size_t>(token));
-    if (below < -kLargestFloat) return given <= -kLargestFloat;
-    const Interval log_mass = ranked_.log_mass();
-    const double slack = 1e-5 * std::max(1.0, log_mass.high - below);
-    return given >= below - log_mass.high - slack && given <= below - log_mass.low + slack;
-  }
+  [[nodiscard]] bool empty() const { return order_.is_empty_row(); }
 
   [[nodiscard]] bool admits(i64 token) const {
-    return token >= 0 && token < std::ssize(places_) &&
-           places_[static_cast<std::size_t>(token)] != 0;
+    return token >= 0 && token < std::ssize(ranks_) && rank_of(token) != kNoRank;
+  }
+
+  /// For a token that it admits, or for -1.
+  [[nodiscard]] bool has_logprob(i64 token, double given) const {
+    if (token < 0) return given == -HUGE_VAL;
+    const Rank rank = rank_of(token);
+    const auto [cold, hot] = cuts_.temperature;
+    if (order_.depth(cuts_.inner.first, rank) / hot > kLargestFloat) return given <= -kLargestFloat;
+    const double depth = order_.depth(cuts_.outer.first, rank);
+    const auto slack = [&](double temperature) {
+      return 1e-5 * std::max(1.0, std::log(mass_.high) + depth / temperature);
+    };
+    const double least = -depth / cold - std::log(mass_.high) - slack(cold);
+    const double most = mass_.low > 0 ? -depth / hot - std::log(mass_.low) + slack(hot) : 0;
+    return (given >= least || depth / cold > kLargestFloat) && given <= most;
   }
 
   /// For a token that it admits.
   [[nodiscard]] bool has_rank(i64 token, i64 given, bool counts_ties) const {
-    const std::size_t place = places_[static_cast<std::size_t>(token)];
-    if (!counts_ties) return std::cmp_equal(given, place);
-    const auto tied = static_cast<std::size_t>(
-        std::ranges::partition_point(
-            order_, [&](unsigned other) { return logits_[other] >= logits_[order_[place - 1]]; }) -
-        order_.begin());
-    return std::cmp_greater_equal(given, std::min(tied, fewest_)) &&
-           std::cmp_less_equal(given, std::min(tied, most_));
+    const Rank rank = rank_of(token);
+    if (!counts_ties) return is_count_up_to(given, rank + 1, rank + 1);
+    const Rank tied = order_.ties(rank).end;
+    return is_count_up_to(given, std::min(tied, cuts_.inner.end), std::min(tied, cuts_.outer.end));
   }
 
   /// In a list of the first tokens.
   [[nodiscard]] bool has_at(std::size_t place, i64 id) const {
-    return id == -1 ? place >= fewest_ : place < most_ && id == order_[place];
+    if (id == -1) return place >= fewest_;
+    return admits(id) && rank_of(id) < cuts_.outer.end &&
+           has_rank(id, static_cast<i64>(place) + 1, false);
   }
 
   [[nodiscard]] bool has_count(i64 count) const {
-    return std::cmp_greater_equal(count, fewest_) && std::cmp_less_equal(count, most_);
+    return empty() ? count == 0 : is_count_up_to(count, cuts_.inner.end, cuts_.outer.end);
   }
 
-  /// Whether its bits are those of the first `count` tokens, and that many may be kept.
+  /// Whether its bits, of which `count` are set, are those of a cut.
   [[nodiscard]] bool has_mask(const u32* mask, i64 count) const {
-    return has_count(count) &&
-           std::all_of(order_.begin(), order_.begin() + count,
-                       [&](unsigned token) { return (mask[token / 32] >> token % 32 & 1) != 0; });
+    if (empty()) return count == 0;
+    const auto is_set = [&](Rank rank) {
+      return (mask[order_.token(rank) / 32] >> order_.token(rank) % 32 & 1) != 0;
+    };
+    Ranks run{cuts_.outer.first, 0};
+    while (run.first < cuts_.inner.first && !is_set(run.first)) ++run.first;
+    for (run.end = run.first; run.end < cuts_.outer.end && is_set(run.end);) ++run.end;
+    return run.end >= cuts_.earliest_end(run.first) && std::cmp_equal(run.size(), count);
   }
 
   [[nodiscard]] bool has_entropy(double given) const {
-    const double slack = 1e-5 * std::max(1.0, entropies_.second);
-    return given >= entropies_.first - slack && given <= entropies_.second + slack;
+    const double slack = 1e-5 * std::max(1.0, entropy_.high);
+    return given >= entropy_.low - slack && given <= entropy_.high + slack;
   }
 
  private:
-  [[nodiscard]] double log_weight(std::size_t token) const {
-    return logits_[token] == top_ ? 0 : (logits_[token] - top_) / temperature_;
+  static constexpr Rank kNoRank = ~Rank{0};
+
+  [[nodiscard]] Rank rank_of(i64 token) const { return ranks_[static_cast<std::size_t>(token)]; }
+
+  /// Whether that many ranks may lie from the first survivor up to an end from `early` to `late`.
+  [[nodiscard]] bool is_count_up_to(i64 count, Rank early, Rank late) const {
+    return count > 0 && std::cmp_greater_equal(count, Ranks{cuts_.inner.first, early}.size()) &&
+           std::cmp_less_equal(count, Ranks{cuts_.outer.first, late}.size());
   }
 
-  [[nodiscard]] double entropy_of_first(std::size_t count) const {
-    double mass = 0;
-    double moment = 0;
-    for (std::size_t i = 0; i < count; ++i) {
-      const double weight = std::exp(log_weight(order_[i]));
-      mass += weight;
-      moment -= weight > 0 ? weight * log_weight(order_[i]) : 0;
-    }
-    return count == 0 ? 0 : std::log(mass) + moment / mass;
-  }
-
-  const std::vector<double>& logits_;
-  const Reference& ranked_;
-  const std::vector<unsigned>& order_;
-  double temperature_;
-  double top_;
-  std::size_t fewest_;  ///< Of the tokens that are kept, as is the next.
-  std::size_t most_;
-  std::vector<std::size_t> places_;  ///< From 1, and 0 for a token that is not admissible.
-  std::pair<double, double> entropies_;
+  const Order& order_;
+  Cuts cuts_;
+  std::size_t fewest_;  ///< Of the tokens that are kept.
+  Interval mass_;
+  Interval entropy_;
+  std::vector<Rank> ranks_;  ///< By token.
 };
 
 /// `token` is -1 if the row had nothing to choose.
@@ -138,29 +136,38 @@ bool kept_set_holds(const SampleParams& params, u32 output, u32 vocab, const Des
 
 }  // namespace
 
-bool outputs_hold(const Spec& spec, const SampleParams& params, u32 row,
-                  const std::vector<double>& logits, const Reference& reference) {
-  const RowInputs inputs = params.inputs_at(row);
-  const RowParameters asked = parameters_of(params, inputs);
-  const double temperature = asked.valid() && asked.temperature > 0 ? asked.temperature : 1;
-  const Described cut(logits, reference, temperature);
-  const auto draws_hold = [&](const Described& described) {
-    for (u32 draw = 0; draw < params.draws; ++draw) {
-      const u32 output = row * params.draws + draw;
-      const i64 token = cut.empty() ? -1 : token_at(params, row, draw);
-      if (!cut.empty() && !described.admits(token)) return false;
-      if (!logprobs_hold(params, output, token, described) ||
-          !kept_set_holds(params, output, spec.vocab, cut))
-        return false;
-    }
-    return true;
+bool outputs_hold(const Spec& spec, const SampleParams& params, u32 row, std::span<const u32> draws,
+                  const Reference& reference) {
+  std::vector<Described> outcomes;
+  for (const Outcome& outcome : reference.outcomes())
+    outcomes.emplace_back(reference.order(), outcome.cuts, outcome.admissible, spec.vocab);
+
+  const auto draws_hold = [&](const Described* uncut) {
+    return std::ranges::all_of(draws, [&](u32 draw) {
+      return std::ranges::any_of(outcomes, [&](const Described& cut) {
+        const Described& described = uncut != nullptr ? *uncut : cut;
+        const u32 output = row * params.draws + draw;
+        const i64 token = cut.empty() ? -1 : token_at(params, row, draw);
+        return (cut.empty() || described.admits(token)) &&
+               logprobs_hold(params, output, token, described) &&
+               kept_set_holds(params, output, spec.vocab, cut);
+      });
+    });
   };
-  if (spec.logprobs == Logprobs::scaled)
-    return draws_hold({logits, Reference::uncut(logits, temperature), temperature});
-  if (spec.logprobs != Logprobs::raw) return draws_hold(cut);
-  const std::vector<double> raw =
-      logits_of(spec, params.logits, {inputs.offset, {}, {}, Preparation::none(), {}, {}, false});
-  return draws_hold({raw, Reference::uncut(raw, 1), 1});
+  const auto uncut_holds = [&](const Order& order, double temperature) {
+    const Ranks all{0, order.size()};
+    const Described uncut(order, Cuts::exactly(all, temperature), all, spec.vocab);
+    return draws_hold(&uncut);
+  };
+  const RowInputs inputs = params.inputs_at(row);
+  if (spec.logprobs == Logprobs::scaled) {
+    const RowParameters asked = parameters_of(params, inputs);
+    return uncut_holds(reference.order(),
+                       asked.valid() && asked.temperature > 0 ? asked.temperature : 1);
+  }
+  if (spec.logprobs != Logprobs::raw) return draws_hold(nullptr);
+  const RowInputs unedited{inputs.offset, {}, {}, Preparation::none(), {}, {}, false};
+  return uncut_holds(Order(logits_of(spec, params.logits, unedited)), 1);
 }
 
 }  // namespace srt::audit

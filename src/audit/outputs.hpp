@@ -5,9 +5,9 @@
 
 namespace srt::audit {
 
-/// `reference` is that of the row's `logits`. Where rounding leaves the cut open, any cut within
-/// its range passes.
-bool outputs_hold(const Spec& spec, const SampleParams& params, u32 row,
-                  const std::vector<double>& logits, const Reference& reference);
+/// `reference` is that of the row's `draws`. Where rounding leaves the cut open, any cut within its
+/// range passes, and where XTC's coin is open, either side does.
+bool outputs_hold(const Spec& spec, const SampleParams& params, u32 row, std::span<const u32> draws,
+                  const Reference& reference);
 
 }  // namespace srt::audit
