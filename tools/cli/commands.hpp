@@ -25,7 +25,9 @@ struct Common {
 struct SampleCommand {
   std::string logits;
   std::optional<std::string> tensor;
-  sampling_rt::SampleArgs stages;  ///< Only the stages' scalars and the draw's version are set.
+  sampling_rt::SampleArgs parameters;  ///< Only their scalars and the draw's version are set.
+  std::optional<std::string> history;
+  std::vector<std::int32_t> dry_breakers;
   std::string chain = "hf";
   std::string ties = "first";
   bool deterministic = true;

@@ -4,10 +4,10 @@
 #include <charconv>
 #include <functional>
 
-#include "ops/inputs.hpp"
 #include "spec/engines.hpp"
 #include "spec/fields.hpp"
 #include "tools/cli/commands.hpp"
+#include "tools/cli/features.hpp"
 #include "tools/common/program.hpp"
 
 namespace srt::cli {
@@ -31,11 +31,6 @@ CLI::Validator number() {
     return in_quotes(text) + " is not a number that float32 holds";
   };
   return {check, ""};
-}
-
-std::string dashed(std::string name) {
-  std::ranges::replace(name, '_', '-');
-  return name;
 }
 
 template <class Value, class Given>
@@ -153,18 +148,25 @@ class Parser {
   void add_sampling(CLI::App& app) {
     app.add_option("LOGITS", sample_.logits, "A .npy or .safetensors file")->required();
     app.add_option("--tensor", sample_.tensor, "Which of several tensors (default: logits)");
-    for_each_row(ops::kStageInputs, [&](const auto& input) {
-      app.add_option("--" + dashed(input.name), sample_.stages.*input.scalar,
-                     fmt::format("{} (default {})", input.rules.help, input.off))
+    for_each_parameter_flag([&](const auto& input) {
+      const char* help = input.rules.help != nullptr ? input.rules.help : "On the ids of --history";
+      app.add_option("--" + dashed(input.name), sample_.parameters.*input.scalar,
+                     fmt::format("{} (default {})", help, input.off))
           ->transform(number<decltype(input.off)>());
     });
+    app.add_option("--dry-breakers", sample_.dry_breakers, "Ids that end a repeat, such as 1,2,3")
+        ->delimiter(',')
+        ->allow_extra_args(false)
+        ->transform(number<std::int32_t>());
+    app.add_option("--history", sample_.history,
+                   "A file with the ids of the output so far: one row, or one for each row");
     app.add_option("--chain", sample_.chain, "hf (default), vllm, joint, llamacpp, mlx, or stages");
     app.add_option("--ties", sample_.ties, "Default first")
         ->check(CLI::IsMember({"first", "all", "top_k"}));
     app.add_option("--seed", sample_.seed, "Default 0")->transform(number<std::uint64_t>());
     app.add_option("--draws", sample_.draws, "For each row, at positions 0 to N-1")
         ->transform(number<std::int64_t>());
-    app.add_option("--draw-version", sample_.stages.draw_version,
+    app.add_option("--draw-version", sample_.parameters.draw_version,
                    "1 (the default if deterministic) or 2")
         ->check(CLI::IsMember({1, 2}));
     add_running(app, sample_);

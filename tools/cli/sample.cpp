@@ -8,6 +8,7 @@
 #include "common/text.hpp"
 #include "tools/cli/commands.hpp"
 #include "tools/cli/device.hpp"
+#include "tools/cli/features.hpp"
 #include "tools/common/logits.hpp"
 
 namespace srt::cli {
@@ -17,8 +18,11 @@ namespace {
 struct Job {
   explicit Job(const SampleCommand& command)
       : logits(tools::Logits::read(command.logits, command.tensor)),
-        spec(logits.spec(std::max<std::int64_t>(command.stages.top_k, 0))),
-        args(command.stages) {
+        spec(logits.spec(std::max<std::int64_t>(command.parameters.top_k, 0))),
+        args(command.parameters) {
+    refuse_idle_flags(command);
+    turn_on_features(args, spec);
+    use_lists(command);
     if (logits.rounded_from_f64)
       fmt::print(stderr, "note: the float64 logits are rounded to float32\n");
     spec.chain = command.chain.c_str();
@@ -30,6 +34,21 @@ struct Job {
     static_cast<void>(sampling_rt::audit_tokens(spec, args));
     args.logits = logits.data.data();
     args.batch = logits.rows;
+  }
+
+  /// `command` outlives this.
+  void use_lists(const SampleCommand& command) {
+    if (command.history) {
+      history = tools::Histories::read(*command.history, logits);
+      args.output_tokens = history.lists();
+    }
+    const std::vector<std::int32_t>& breakers = command.dry_breakers;
+    for (const std::int32_t id : breakers) {
+      if (id < 0 || id >= logits.vocab)
+        reject("--dry-breakers", id, fmt::format("ids from 0 to {}", logits.vocab - 1));
+    }
+    if (!breakers.empty())
+      args.dry_breakers = sampling_rt::lists(breakers.data(), static_cast<int>(breakers.size()), 0);
   }
 
   void make_room_for(std::int64_t draws) {
@@ -48,6 +67,7 @@ struct Job {
   tools::Logits logits;
   sampling_rt::Spec spec;
   sampling_rt::SampleArgs args;
+  tools::Histories history;
   tools::Tokens tokens;
 };
 

@@ -9,6 +9,7 @@
 
 #include "common/error.hpp"
 #include "core/order.hpp"
+#include "core/preparation.hpp"
 #include "cpu/row.hpp"
 
 namespace srt::tools {
@@ -97,6 +98,27 @@ Tokens Tokens::read(const std::string& path, const Logits& logits) {
                             fmt::join(shape, ", "), rows, rows));
   }
   return {one_each ? 1 : static_cast<std::int64_t>(shape.back()), std::move(ids)};
+}
+
+Histories Histories::read(const std::string& path, const Logits& logits) {
+  TensorFile file(path, {}, "history");
+  std::vector<std::int64_t> ids = read_integers(file, "a history's ids");
+  const std::vector<std::uint64_t>& shape = file.layout().shape;
+  const auto rows = static_cast<std::uint64_t>(logits.rows);
+  const std::vector<std::uint64_t> leading(shape.begin(), shape.end() - 1);
+  const bool shared = product(leading) == 1;
+  if ((!shared && leading != logits.row_shape && leading != std::vector{rows}) ||
+      shape.back() > kMostOutputTokens) {
+    file.refuse(fmt::format("its shape is ({}), and must be (n) or ({}, n), with n at most {}",
+                            fmt::join(shape, ", "), rows, kMostOutputTokens));
+  }
+  for (const std::int64_t id : ids) {
+    if (id < -1 || id >= logits.vocab) {
+      file.refuse(fmt::format("it has the id {}, and ids must be from 0 to {}, or -1 as padding",
+                              id, logits.vocab - 1));
+    }
+  }
+  return {static_cast<std::int32_t>(shape.back()), shared, std::move(ids)};
 }
 
 std::vector<std::int64_t> read_integers(TensorFile& file, std::string_view noun) {

@@ -44,6 +44,20 @@ struct Tokens {
   static Tokens read(const std::string& path, const Logits& logits);
 };
 
+/// The ids that came before each row of logits, with -1 as padding.
+struct Histories {
+  std::int32_t width = 0;
+  bool shared = false;  ///< One row serves every row of logits.
+  std::vector<std::int64_t> ids;
+
+  /// Refuses an id that is neither padding nor in the vocabulary of `logits`.
+  static Histories read(const std::string& path, const Logits& logits);
+
+  [[nodiscard]] sampling_rt_lists lists() const {
+    return sampling_rt::lists(ids.data(), width, shared ? 0 : SAMPLING_RT_DENSE);
+  }
+};
+
 /// Refuses any other dtype. An unsigned number too large for int64 becomes the largest.
 std::vector<std::int64_t> read_integers(TensorFile& file, std::string_view noun);
 
