@@ -13,7 +13,7 @@ target_link_libraries(sampling-rt PRIVATE srt_tools CLI11::CLI11)
 add_executable(sampling-rt-bench
   bench/cell.cpp bench/filter_cell.cpp bench/host.cpp bench/inputs.cpp bench/lists.cpp
   bench/main.cpp bench/report.cpp bench/sample_cell.cpp bench/sampling.cpp bench/saved.cpp
-  bench/search.cpp bench/selection.cpp bench/serving.cpp bench/timer.cpp
+  bench/search.cpp bench/selection.cpp bench/serving.cpp bench/stages.cpp bench/timer.cpp
   bench/verify_cell.cpp bench/work.cpp)
 target_link_libraries(sampling-rt-bench PRIVATE srt_tools CLI11::CLI11)
 

@@ -21,7 +21,7 @@ struct Request {
   bool has_min_p;
   bool exact_top_k;
   bool needs_row_mass;  ///< The whole row is then summed by tiles, at `top_p_inv_temp`.
-  bool staged;          ///< Its filters are then in a Stages, and off here.
+  bool staged;          ///< Its filters are then in a Stages. Only a leading top-k is here.
   TileSums first_sums;  ///< If it is staged: what its first stage needs of the whole row.
   u32 top_k;            ///< kAnyCount when off.
   float top_p;          ///< 1 when off.

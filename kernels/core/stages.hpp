@@ -134,13 +134,19 @@ inline Request staged_request_of(const DistributionParams& params, Step step, Ch
   request.temperature = stages.temperature == 0 ? 1 : stages.temperature;
   bool scaled = false;
   bool found = false;
+  bool has_asked = false;  // About a prefix. Top-n-sigma on the whole row does not.
   SRT_UNROLLED
   for (u32 i = 0; i < kStageCount; ++i) {
     const Stage stage = chain.stages[i];
-    if (i >= chain.size || found || !stages.has(stage)) continue;
-    found = stage != Stage::temperature;
-    scaled = scaled || !found;
-    request.first_sums = sums_for(stage);
+    if (i >= chain.size || has_asked || !stages.has(stage)) continue;
+    if (stage == Stage::temperature) {
+      scaled = !found;
+      continue;
+    }
+    if (stage == Stage::top_k) request.top_k = greater(stages.top_k, stages.min_keep);
+    if (!found) request.first_sums = sums_for(stage);
+    has_asked = found || stage != Stage::top_n_sigma;
+    found = true;
   }
   request.needs_row_mass = request.first_sums != TileSums::none;
   request.top_p_inv_temp = InverseTemperature::of(scaled ? request.temperature : 1);

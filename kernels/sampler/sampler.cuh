@@ -127,8 +127,8 @@ class Sampler {
   u32 find_token(Row row, const Scan& scan, Wanted wanted) const {
     const Request& request = s_.request;
     if constexpr (kStaged) {
-      if (warp::uniform(request.staged && scan.max > -infinity()))
-        return cut_by_stages({scratch_, row, scan}, wanted.draw_version != 0);
+      if (warp::uniform(request.staged && !request.has_top_k() && scan.max > -infinity()))
+        return cut_by_stages({scratch_, row, scan}, false, wanted.draw_version != 0);
       if (threadIdx.x == 0) staged().survivors = {key_of(scan.max, 0), 0, request.temperature};
     }
     if (scan.max == -infinity()) {
@@ -144,7 +144,9 @@ class Sampler {
 
     // These are read again from shared memory, since the proposals leave no registers for them.
     const auto weigher = [&] { return Weigher{request.top_p_inv_temp, scan.max}; };
-    const auto by_tiles = [&] { return request.needs_row_mass && scan.max < infinity(); };
+    const auto by_tiles = [&] {
+      return request.needs_row_mass && !(kStaged && request.staged) && scan.max < infinity();
+    };
     const bool draws = wanted.draw_version != 0;
     u32 proposed = Proposals::kNone;
     if (draws && by_tiles() && (!request.has_filter() || proposes(request, wanted.draw_version))) {
@@ -163,9 +165,14 @@ class Sampler {
                                                          weigher(), mass, wanted.leading);
     if (Config::kKept && threadIdx.x == 0) s_.leading = scratch_.head.threshold.leading();
     u32 size = gather_head(s_, scratch_, row, thresholds);
-    if (ShortList::suits(size, filters.widest())) {
-      ShortList& storage = scratch_.head.short_list;
-      storage.sort(s_.candidates, size);
+    const bool is_short = ShortList::suits(size, filters.widest());
+    ShortList& storage = scratch_.head.short_list;
+    if (is_short) storage.sort(s_.candidates, size);
+    if (kStaged && warp::uniform(request.staged)) {
+      if (threadIdx.x == 0) staged().gathered = {size, thresholds, is_short};
+      return cut_by_stages({scratch_, row, {scan.max}}, true, draws);
+    }
+    if (is_short) {
       if (warp::index() == 0) {
         const u32 token =
             draw_from_short({storage, size, scan.max, thresholds.gather}, size, draws);

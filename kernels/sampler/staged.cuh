@@ -26,15 +26,11 @@ class Worker {
   float row_max() const { return scan_.max; }
 
   /// Waits for a job, and does its part of it. False once there are no more.
-  __noinline__ static bool work(Worker worker) {
+  bool work() const {
     __syncthreads();
-    const Job& job = staged().job;
-    const auto kind = static_cast<Job::Kind>(warp::uniform(static_cast<u32>(job.kind)));
-    if (kind == Job::Kind::gather) worker.gather(job);
-    if (kind == Job::Kind::rank) worker.rank(job);
-    if (kSumsTilesAgain && kind == Job::Kind::sum_tiles) worker.sum_tiles(job);
-    __syncthreads();
-    return kind != Job::Kind::done;
+    if (warp::uniform(staged().job.kind == Job::Kind::done)) return false;
+    do_job(*this);
+    return true;
   }
 
   /// Only these two stages leave the row's tail uncut.
@@ -43,11 +39,15 @@ class Worker {
  private:
   static char* base() { return &ptx::dynamic_shared<char>(); }
 
-  LongRanking<Measure> ranking(ValueRange head, float safe, u32 size) const {
-    // The maxima of the tiles may leave out what XTC has dropped, which a ranking still counts.
-    const bool has_maxima = !(Config::kXtc && staged().stages.has(Stage::xtc));
-    return long_ranking<Measure>(s(), scratch(), row_, head, safe, size,
-                                 has_maxima ? s().summed_tiles() : nullptr, true);
+  /// The barriers show ptxas that warps enter and leave it whole.
+  __noinline__ static void do_job(Worker worker) {
+    __syncthreads();
+    const Job& job = staged().job;
+    const auto kind = static_cast<Job::Kind>(warp::uniform(static_cast<u32>(job.kind)));
+    if (kind == Job::Kind::gather) worker.gather(job);
+    if (kind == Job::Kind::rank) worker.rank(job);
+    if (kSumsTilesAgain && kind == Job::Kind::sum_tiles) worker.sum_tiles(job);
+    __syncthreads();
   }
 
   /// Gathers for the first question, since later ones seldom look further.
@@ -62,19 +62,21 @@ class Worker {
       thresholds.gather = fminf(thresholds.gather, floor);
     }
     const u32 size = warp::uniform(gather_head(s(), scratch(), row_, thresholds));
-    if (warp::uniform(ShortList::suits(size, job.limit)))
-      scratch().head.short_list.sort(s().candidates, size);
-    if (threadIdx.x != 0) return;
-    own.gathered = size;
-    own.head = {thresholds.gather, scan_.max};
-    own.ranking =
-        ranking(own.head, thresholds.safe, size <= kShortList ? kAnyCount : size).memory();
+    const bool is_short = warp::uniform(ShortList::suits(size, job.limit));
+    if (is_short) scratch().head.short_list.sort(s().candidates, size);
+    if (threadIdx.x == 0) own.gathered = {size, thresholds, is_short};
   }
 
   void rank(const Job& job) const {
     StagedStorage& own = staged();
-    LongRanking<Measure> resumed = ranking(own.head, 0, 0);
-    resumed.recall(own.ranking);
+    const Gathered head = own.gathered;
+    // The maxima of the tiles may leave out what XTC has dropped, which a ranking still counts.
+    const bool has_maxima = !(Config::kXtc && own.stages.has(Stage::xtc));
+    auto resumed =
+        long_ranking<Measure>(s(), scratch(), row_, {head.thresholds.gather, scan_.max},
+                              head.thresholds.safe, head.size <= kShortList ? kAnyCount : head.size,
+                              has_maxima ? s().summed_tiles() : nullptr, true);
+    if (job.resumes) resumed.recall(own.ranking);
     const Prefix answer = resumed.prefix(job.limit, job.measure, 0);
     __syncthreads();  // Every thread has recalled it.
     if (threadIdx.x != 0) return;
@@ -87,9 +89,9 @@ class Worker {
     TileSummary* tiles = s().tiles;
     cluster::sync();  // No block still reads the tiles.
     rest.for_each_slot([&](u32 slot, u32 tile) {
-      if (warp::uniform(job.only_head && tiles[slot].max < value_of(job.first))) return;
+      if (warp::uniform(job.resumes && tiles[slot].max < value_of(job.first))) return;
       const Fragment<Row::Octet> values = rest.tile_values(tile);
-      if (!job.only_head) rest.prefetch(next_tile(tile));
+      if (!job.resumes) rest.prefetch(next_tile(tile));
       const Weigher weigher{job.measure.inv_temp, stored_max<Values::logits>(values)};
       const TileSummary summary = has_moments(job.sums)
                                       ? summarize(values, weigher, job.sums, staged().moments[slot])
@@ -108,28 +110,21 @@ class Worker {
 /// The Ranking of a StagedCut. For the first warp.
 class Foreman {
  public:
-  explicit Foreman(Worker worker)
+  Foreman(Worker worker, bool has_gathered)
       : worker_(worker),
         summed_(Worker::s().request.first_sums),
         summed_inv_temp_(Worker::s().request.top_p_inv_temp),
-        summed_from_(key_of(worker.row_max(), 0)) {}
+        summed_from_(key_of(worker.row_max(), 0)),
+        has_gathered_(has_gathered) {
+    if (has_gathered) take_short_list();
+  }
 
   __noinline__ Prefix prefix(Limit limit, Measure measure) {
-    const StagedStorage& own = staged();
-    if (!has_gathered_) {
-      post({Job::Kind::gather, limit, measure, row_mass_});
-      has_gathered_ = true;
-      is_short_ = ShortList::suits(own.gathered, limit);
-      if (is_short_)
-        short_ = {worker_.scratch().head.short_list, own.gathered, own.head.high, own.head.low};
-    }
     if (is_short_) {
       const Prefix found = short_.prefix(limit, measure);
       if (found.end != End::unknown) return found;
-      is_short_ = false;
     }
-    post({Job::Kind::rank, limit, measure});
-    return own.answer;
+    return prefix_by_jobs(limit, measure);
   }
 
   Totals totals(TileSums sums, InverseTemperature inv_temp, Key first) {
@@ -152,28 +147,51 @@ class Foreman {
   }
 
   /// How many candidates there are, if they include every token of the last answer; or else 0.
-  u32 listed() const { return is_short_ ? staged().gathered : staged().ranking.listed; }
+  u32 listed() const { return is_short_ ? staged().gathered.size : staged().ranking.listed; }
 
   void post(const Job& job) const {
     if (warp::lane() == 0) staged().job = job;
-    Worker::work(worker_);
+    worker_.work();
   }
 
  private:
+  void take_short_list() {
+    const Gathered head = staged().gathered;
+    is_short_ = head.is_short;
+    if (is_short_)
+      short_ = {worker_.scratch().head.short_list, head.size, worker_.row_max(),
+                head.thresholds.gather};
+  }
+
+  __noinline__ Prefix prefix_by_jobs(Limit limit, Measure measure) {
+    if (!has_gathered_) {
+      post({Job::Kind::gather, limit, measure, row_mass_});
+      has_gathered_ = true;
+      take_short_list();
+      const Prefix found = is_short_ ? short_.prefix(limit, measure) : Prefix{End::unknown};
+      if (found.end != End::unknown) return found;
+    }
+    post({Job::Kind::rank, limit, measure, 0, 0, {}, has_ranked_});
+    is_short_ = false;
+    has_ranked_ = true;
+    return staged().answer;
+  }
+
   Worker worker_;
   ShortRanking<Measure> short_;
   TileSums summed_;  ///< What the tiles hold, with the next two.
   InverseTemperature summed_inv_temp_;
   Key summed_from_;
   u64 row_mass_ = 0;
-  bool has_gathered_ = false;
+  bool has_gathered_;
+  bool has_ranked_ = false;
   bool is_short_ = false;
 };
 
 /// For the first warp. It leaves its results in shared memory.
-__noinline__ inline void lead_staged_cut(Worker worker, bool draws) {
+__noinline__ inline void lead_staged_cut(Worker worker, bool has_gathered, bool draws) {
   RowStorage& s = Worker::s();
-  Foreman foreman(worker);
+  Foreman foreman(worker, has_gathered);
   const Survivors survivors =
       StagedCut<Weigher, Foreman>(staged().stages, Config::kTies, worker.row_max(), foreman)
           .run(Config::kChain);
@@ -194,14 +212,14 @@ __noinline__ inline void lead_staged_cut(Worker worker, bool draws) {
 
 /// Returns the token if it `draws`, in every thread. For the whole cluster, after the scan. The
 /// barriers show ptxas that warps enter and leave it whole.
-__noinline__ inline u32 cut_by_stages(Worker worker, bool draws) {
+__noinline__ inline u32 cut_by_stages(Worker worker, bool has_gathered, bool draws) {
   __syncthreads();
   RowStorage& s = Worker::s();
   if (warp::index() == 0) {
-    lead_staged_cut(worker, draws);
+    lead_staged_cut(worker, has_gathered, draws);
   } else {
 #pragma unroll 1
-    while (Worker::work(worker)) continue;
+    while (worker.work()) continue;
   }
   u32 token = s.token;
   const Survivors& survivors = staged().survivors;

@@ -18,9 +18,15 @@ struct Job {
   Limit limit;
   Measure measure;
   u64 row_mass;  ///< For `gather`, if the limit has a mass.
-  Key first;     ///< For `sum_tiles`, as are the next two.
+  Key first;     ///< For `sum_tiles`, as is the next.
   TileSums sums;
-  bool only_head;  ///< The other tiles already have those sums.
+  bool resumes;  ///< The ranking has been asked before; or the tiles lack only the new `first`.
+};
+
+struct Gathered {
+  u32 size;
+  Thresholds thresholds;
+  bool is_short;  ///< The candidates are then sorted.
 };
 
 /// Lives after a kernel's own Storage, if the kernel has stages.
@@ -30,8 +36,7 @@ struct StagedStorage {
       survivors;  ///< After any cut. A row that is not staged has only its first three members.
   Job job;
   Prefix answer;
-  u32 gathered;
-  ValueRange head;
+  Gathered gathered;
   LongRanking<Measure>::Memory ranking;
   TileMoments moments[kSumsEntropy || kSumsSpread ? kTiles : 1];  ///< By slot.
 };

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include "common/parallel.hpp"
+#include "tools/common/features.hpp"
 
 namespace srt::bench {
 namespace {
@@ -13,6 +14,7 @@ sampling_rt::SampleArgs args_of(const Work& work, const Parameters& parameters) 
   args.top_k = parameters.top_k;
   args.top_p = parameters.top_p;
   args.min_p = parameters.min_p;
+  if (work.add_stages != nullptr) work.add_stages(args);
   if (work.op == Op::sample || work.op == Op::verify) args.draw_version = work.draw_version;
   return args;
 }
@@ -42,6 +44,7 @@ sampling_rt::Spec spec_for(const Work& work, Dtype dtype, std::int64_t vocab, bo
   spec.penalties = work.every_feature || extras.has_history() ? 1 : 0;
   if (work.logprobs || (work.every_feature && work.op == Op::sample))
     spec.logprobs = SAMPLING_RT_LOGPROBS_RAW;
+  tools::turn_on_features(args_of(work, {}), spec);
   spec.entropy = work.entropy ? 1 : 0;
   spec.kept = work.kept ? 1 : 0;
   spec.rule = static_cast<sampling_rt_rule>(work.rule);

@@ -19,6 +19,7 @@ struct Grid {
   std::optional<float> temperature;  ///< For the recording, in place of the work's own.
   std::string inputs_folder;         ///< Where to save the inputs, if anywhere.
   bool serving = false;              ///< The work on recorded rows, in place of the rest.
+  bool stages = false;               ///< Likewise the work that has extra stages.
   std::int64_t search = 0;           ///< How many random requests, in place of any other work.
   std::uint64_t search_seed = 0;
   std::optional<std::int32_t> draw_version;  ///< In place of the work's own.
@@ -37,7 +38,10 @@ struct Grid {
   [[nodiscard]] std::vector<Work> chosen_sampling() const {
     std::vector<Work> all = chosen(all_work());
     std::erase_if(all, [&](const Work& one) {
-      return !has(one.op) || (work.empty() && one.recorded != serving);
+      const bool by_flag = one.add_stages != nullptr ? stages
+                           : one.recorded            ? serving
+                                                     : !serving && !stages;
+      return !has(one.op) || (work.empty() && !by_flag);
     });
     for (Work& one : all) one.draw_version = draw_version.value_or(one.draw_version);
     if (temperature) {

@@ -24,6 +24,8 @@ nlohmann::ordered_json measure(const Options& options, const driver::Device& dev
   const bool selects = grid.has(Op::topk) && !grid.chosen_selection().empty() &&
                        grid.logits.empty() && grid.search == 0;
   if (!samples && !selects) fail(Fault::invalid_argument, "the flags leave nothing to time");
+  if (!grid.inputs_folder.empty() && std::ranges::any_of(grid.chosen_sampling(), &Work::add_stages))
+    fail(Fault::invalid_argument, "--save-inputs has no form for the work of stages/");
   if (!selects && !grid.ks.empty()) fail(Fault::invalid_argument, "--k is only for topk");
 
   const Timer timer(device);
@@ -47,7 +49,7 @@ void declare(CLI::App& app, Options& options) {
     return app.add_option(name, values, description)->delimiter(',');
   };
   auto* ops = list("--op", grid.ops, "Default: all")->check(CLI::IsMember(grid.ops));
-  auto* work = list("--work", grid.work, "What to time (default: all but serving/)")
+  auto* work = list("--work", grid.work, "What to time (default: all but serving/ and stages/)")
                    ->check(CLI::IsMember(names));
   list("--dtype", grid.dtypes, "f32, f16 or bf16");
   list("--vocab", grid.vocabs, "Lengths of a row")->check(CLI::Range(1, 1 << 22));
@@ -59,9 +61,12 @@ void declare(CLI::App& app, Options& options) {
       app.add_flag("--serving", grid.serving, "Time a server's traffic, on the recording")
           ->needs(logits)
           ->excludes(work);
-  auto* version =
-      app.add_option("--draw-version", grid.draw_version, "Default: 2 for serving/, and else 1")
-          ->check(CLI::IsMember({1, 2}));
+  auto* stages = app.add_flag("--stages", grid.stages, "Time the extra stages, on the recording")
+                     ->needs(logits)
+                     ->excludes(work);
+  auto* version = app.add_option("--draw-version", grid.draw_version,
+                                 "Default: 2 for serving/ and stages/, and else 1")
+                      ->check(CLI::IsMember({1, 2}));
   auto* temperature = app.add_option("--temperature", grid.temperature,
                                      "For the recording; greedy rows stay greedy")
                           ->needs(logits)
@@ -72,7 +77,7 @@ void declare(CLI::App& app, Options& options) {
   auto* search = app.add_option("--search", grid.search,
                                 "Time this many random requests, and list the slowest")
                      ->check(CLI::Range(1, 100000))
-                     ->excludes(ops, work, serving, version, temperature, save);
+                     ->excludes(ops, work, serving, stages, version, temperature, save);
   app.add_option("--seed", grid.search_seed, "For the search (default 0)")->needs(search);
   auto* early =
       app.add_flag("--early-launch", grid.launch.early, "Let each call overlap the one before it");

@@ -14,7 +14,7 @@ UsedWords Extras::used_words(std::int64_t vocab) const {
   const std::int64_t bits = (vocab + 31) / 32;
   UsedWords used{.mask = mask == Mask::half ? bits : 0, .bias = bias.length};
   if (repetition != 1) used.prompt = dense ? bits : prompt.length;
-  if (has_penalties()) used.output = dense ? vocab : output.length;
+  if (has_penalties() || reads_output) used.output = dense ? vocab : output.length;
   return used;
 }
 
@@ -95,6 +95,7 @@ std::vector<Work> all_work() {
            .rule = Rule::match},
       });
   std::ranges::move(serving_work(), std::back_inserter(work));
+  std::ranges::move(stage_work(), std::back_inserter(work));
   return work;
 }
 

@@ -1,6 +1,8 @@
 // What the benchmark measures, and the lines that each piece of work is held to.
 #pragma once
 
+#include <sampling_rt/sampling_rt.h>
+
 #include <compare>
 #include <cstdint>
 #include <optional>
@@ -85,6 +87,7 @@ struct Extras {
   float frequency = 0;
   float presence = 0;
   bool penalties_by_row = false;
+  bool reads_output = false;  ///< Even with no penalty.
 
   [[nodiscard]] bool has_history() const { return dense || prompt.width() + output.width() != 0; }
   [[nodiscard]] bool has_penalties() const {
@@ -129,6 +132,8 @@ struct Work {
   bool every_feature = false;  ///< Its module has them all, whichever it uses.
   bool recorded = false;       ///< It is timed only on a recording.
   std::int32_t draw_version = 1;
+  /// Turns on extra stages, or edits that read the history in order. The spec follows from that.
+  void (*add_stages)(sampling_rt_sample_args&) = nullptr;
   std::vector<std::int64_t> vocabs = {};  ///< If not the grid's; likewise the next.
   std::vector<std::int64_t> batches = {};
 
@@ -144,6 +149,9 @@ std::vector<Work> all_work();
 
 /// The part of that which stands for a server's traffic.
 std::vector<Work> serving_work();
+
+/// The part that has extra stages, or reads the history in order.
+std::vector<Work> stage_work();
 
 /// Requests of any kind, each at one of these sizes. A request depends only on the sizes, the seed
 /// and its place.
