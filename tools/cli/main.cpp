@@ -7,7 +7,7 @@
 #include "spec/engines.hpp"
 #include "spec/fields.hpp"
 #include "tools/cli/commands.hpp"
-#include "tools/cli/features.hpp"
+#include "tools/cli/parameter_flags.hpp"
 #include "tools/common/program.hpp"
 
 namespace srt::cli {

@@ -8,7 +8,8 @@
 #include "common/text.hpp"
 #include "tools/cli/commands.hpp"
 #include "tools/cli/device.hpp"
-#include "tools/cli/features.hpp"
+#include "tools/cli/parameter_flags.hpp"
+#include "tools/common/features.hpp"
 #include "tools/common/logits.hpp"
 
 namespace srt::cli {
@@ -21,7 +22,7 @@ struct Job {
         spec(logits.spec(std::max<std::int64_t>(command.parameters.top_k, 0))),
         args(command.parameters) {
     refuse_idle_flags(command);
-    turn_on_features(args, spec);
+    tools::turn_on_features(args, spec);
     use_lists(command);
     if (logits.rounded_from_f64)
       fmt::print(stderr, "note: the float64 logits are rounded to float32\n");

@@ -1,4 +1,4 @@
-// The flags of `sample` and `audit` that need a field of the spec.
+// The parameters that are flags of `sample` and `audit`, and what each needs beside it.
 #pragma once
 
 #include <fmt/ranges.h>
@@ -7,7 +7,6 @@
 
 #include "common/error.hpp"
 #include "ops/inputs.hpp"
-#include "spec/fields.hpp"
 #include "tools/cli/commands.hpp"
 
 namespace srt::cli {
@@ -57,14 +56,6 @@ inline void refuse_idle_flags(const SampleCommand& command) {
   require("dry_breakers", {"dry_multiplier"});
   require("min_keep", {"top_k", "top_p", "min_p", "top_n_sigma", "typical_p", "epsilon_cutoff",
                        "eta_cutoff", "xtc_probability"});
-}
-
-/// Sets the field of the spec that each parameter needs, if that parameter is on.
-inline void turn_on_features(const sampling_rt::SampleArgs& parameters, sampling_rt::Spec& spec) {
-  for_each_parameter_flag([&](const auto& input) {
-    if (input.rules.feature != nullptr && !ops::is_off(input, parameters.*input.scalar))
-      spec.*feature_field(input.rules.feature).given = 1;
-  });
 }
 
 }  // namespace srt::cli
