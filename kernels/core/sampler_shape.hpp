@@ -59,7 +59,12 @@ struct SamplerShape {
   [[nodiscard]] constexpr u32 staged_bytes() const {
     return staged ? divide_up(448 + tiles() * 12, 16U) * 16 : 0;
   }
-  [[nodiscard]] constexpr u32 history_bytes() const { return history ? 2400 : 0; }
+  [[nodiscard]] constexpr u32 history_bytes() const {
+    return history ? 2400 + kWarps * queued_places() * 4 : 0;
+  }
+
+  /// How many places of the history a warp can queue, where a repeat may end.
+  [[nodiscard]] constexpr u32 queued_places() const { return tiles() <= 512 ? 128 : 32; }
 
   /// What is left for a kernel's own Storage.
   [[nodiscard]] constexpr u32 storage_bytes() const {

@@ -29,9 +29,12 @@ struct Survivors {
   }
 };
 
-/// `Ranking` has two functions:
+/// A `Ranking` has these members:
 ///   Prefix prefix(Limit, const Measure&)                    which never gives End::unknown
 ///   Totals totals(TileSums, InverseTemperature, Key first)  by tiles, of the row from `first` on
+///   bool kHoldsTopK
+/// That says that it holds only what a leading top-k keeps, as Request::top_k has it. It then adds
+/// up the measure that it was last told to weigh(), and any other only by sum(count, measure).
 ///
 /// Counts here are from the start of the order, and masses are from the first survivor.
 template <class Weigher, class Ranking>
@@ -54,7 +57,14 @@ class StagedCut {
   Survivors run(Chain chain) {
     SRT_UNROLLED
     for (u32 i = 0; i < kStageCount; ++i) {
-      if (i < chain.size && stages_.has(chain.stages[i]) && !greedy_) apply(chain.stages[i]);
+      const Stage stage = chain.stages[i];
+      if (i >= chain.size) break;
+      // The compiler then leaves out what such a row cannot do.
+      if (Ranking::kHoldsTopK && chain.before(stage, Stage::top_k) && stage != Stage::temperature &&
+          stage != Stage::top_n_sigma)
+        continue;
+      if ((Ranking::kHoldsTopK && stage == Stage::top_k) || (stages_.has(stage) && !greedy_))
+        apply(stage);
     }
     const u64 mass = totals(TileSums::mass).mass;
     return {first_, dropped_, temperature_, limit_.threshold, open_, {last_, mass}};
@@ -97,11 +107,11 @@ class StagedCut {
     if (greedy_) return keep_first(1, true);
     temperature_ = next_temperature_;
     weights_.inv_temp = InverseTemperature::of(temperature_);
+    mass_ = 0;
   }
 
   void keep_nucleus() {
-    const u64 mass = fraction_of(totals(TileSums::mass).mass, stages_.top_p);
-    settle(ask({limit_.count, mass, limit_.threshold}, weights_), weights_, ties_ == Ties::all);
+    settle(fraction_of(totals(TileSums::mass).mass, stages_.top_p), ties_ == Ties::all);
   }
 
   void keep_within_sigmas() {
@@ -123,7 +133,7 @@ class StagedCut {
     if (log_ratio > 0) return;
     const float threshold =
         at_least(least > 0 ? at_log_ratio(log_ratio) : -infinity(), limit_.threshold);
-    const u32 last = ask({limit_.count, kAnyMass, threshold}, weights_).count - 1;
+    const u32 last = ask({limit_.count, kAnyMass, threshold}).count - 1;
     if (last > dropped_ && has_tokens(last + stages_.min_keep)) drop(last);
   }
 
@@ -170,7 +180,7 @@ class StagedCut {
     }
     // The ends that were found stay in, however the radius was rounded.
     const float highest = greater(best.high, -round_up(-mean - radius));
-    if (highest < anchor()) drop(ask({kAnyCount, kAnyMass, next_above(highest)}, weights_).count);
+    if (highest < anchor()) drop(ask({kAnyCount, kAnyMass, next_above(highest)}).count);
     bound(lesser(best.low, round_up(mean - radius)));
   }
 
@@ -187,15 +197,15 @@ class StagedCut {
     const u32 end = start + stages_.min_keep;
     if (end > limit_.count) return values;
     if (left_out != 0) {
-      const Prefix head = ask({start + 1, kAnyMass, lowest}, weights_);
+      const Prefix head = ask({start + 1, kAnyMass, lowest});
       if (head.end != End::reached) return values;
       values.high = value_of(head.last);
       wanted += head.mass - weights_.template of<Weigher>(values.high);
     }
     if (wanted > total) return values;
-    Prefix found = ask({limit_.count, wanted, lowest}, weights_);
+    Prefix found = ask({limit_.count, wanted, lowest});
     if (found.mass < wanted) return values;
-    if (found.count < end) found = ask({end, kAnyMass, lowest}, weights_);
+    if (found.count < end) found = ask({end, kAnyMass, lowest});
     if (found.end == End::reached) values.low = value_of(found.last);
     return values;
   }
@@ -206,84 +216,97 @@ class StagedCut {
     limit_.count = lesser(limit_.count, dropped_ + count);
     if (splits_ties) outer_.count = lesser(outer_.count, limit_.count);
     open_ = false;
-    settled_ = false;
+    mass_ = 0;
   }
 
   /// It keeps the first survivor, however high the threshold is.
   void bound(float threshold) {
     limit_.threshold = clamped(threshold, limit_.threshold, anchor());
     open_ = false;
-    settled_ = false;
+    mass_ = 0;
   }
 
   /// Leaves the survivors that come after the first `count` tokens of the order.
   void drop(u32 count) {
-    first_ = ask({count + 1, kAnyMass, limit_.threshold}, weights_).last;
+    first_ = ask({count + 1, kAnyMass, limit_.threshold}).last;
     weights_.anchor = value_of(first_);
     dropped_ = count;
+    mass_ = 0;
   }
 
-  /// Ends the survivors with `found`, or later if min_keep or the ties say so.
-  SRT_OUT_OF_LINE Prefix settle(Prefix found, const Measure& measure, bool keeps_ties) {
-    if (const u32 least = lesser(dropped_ + stages_.min_keep, outer_.count); found.count < least) {
-      limit_.threshold = outer_.threshold;
-      found = ask({least, kAnyMass, limit_.threshold}, measure);
-      keeps_ties = ties_ == Ties::all;
+  /// Finds the last survivor, which may be the one that reaches `mass`. It looks further if
+  /// min_keep or the ties say so. One loop asks, so that a kernel holds one copy of the question.
+  void settle(u64 mass, bool keeps_ties) {
+    u32 least = lesser(dropped_ + stages_.min_keep, outer_.count);
+    Limit limit{limit_.count, mass, limit_.threshold};
+    Prefix found{};
+    SRT_ROLLED
+    while (true) {
+      found = ask(limit);
+      if (found.count < least) {
+        limit = {least, kAnyMass, outer_.threshold};
+        keeps_ties = ties_ == Ties::all;
+      } else if (keeps_ties && found.end == End::reached && found.count < outer_.count) {
+        limit = {outer_.count, kAnyMass, value_of(found.last)};
+        keeps_ties = false;
+      } else {
+        break;
+      }
+      least = 0;
     }
-    if (keeps_ties && found.end == End::reached && found.count < outer_.count) {
-      limit_.threshold = value_of(found.last);
-      found = ask({outer_.count, kAnyMass, limit_.threshold}, measure);
-    }
-    limit_.count = found.count;
-    outer_ = limit_;
-    last_ = found.end == End::reached ? found.last : key_of(limit_.threshold, kLastIndex);
+    limit_ = outer_ = {found.count, kAnyMass, limit.threshold};
+    last_ = found.end == End::reached ? found.last : key_of(limit.threshold, kLastIndex);
+    mass_ = found.mass;
     open_ = false;
-    settled_ = true;
-    return found;
   }
 
   // Questions.
 
-  Prefix ask(Limit limit, const Measure& measure) {
-    const u64 of_dropped = dropped_ * measure.of_dropped();
+  /// By weight. If it needs a mass, `totals` has come since the first survivor or the temperature
+  /// last changed.
+  Prefix ask(Limit limit) {
+    const u64 of_dropped = dropped_ * static_cast<u64>(kFullWeight);
     if (limit.mass != kAnyMass) limit.mass += of_dropped;
-    Prefix found = ranking_.prefix(limit, measure);
+    Prefix found = ranking_.prefix(limit, weights_);
     found.mass -= of_dropped;
     return found;
   }
 
-  /// For survivors that are not open.
-  Prefix survivors(const Measure& measure) {
-    const Prefix found = ask(limit_, measure);
-    return settled_ ? found : settle(found, measure, ties_ != Ties::first);
+  /// Of the survivors, once they are settled.
+  u64 sum(const Measure& measure) {
+    const u64 of_dropped = dropped_ * measure.of_dropped();
+    if constexpr (Ranking::kHoldsTopK) {
+      return ranking_.sum(limit_.count, measure) - of_dropped;
+    } else {
+      return ranking_.prefix(limit_, measure).mass - of_dropped;
+    }
   }
 
-  SRT_OUT_OF_LINE Totals totals(TileSums sums) {
+  Totals totals(TileSums sums) {
     if (open_) return ranking_.totals(sums, weights_.inv_temp, first_);
-    const u64 moment = sums == TileSums::entropy
-                           ? survivors({Quantity::moment, weights_.inv_temp, anchor()}).mass
-                           : 0;
-    const Prefix found = survivors(weights_);
-    return {found.mass, moment, found.count - dropped_, 0};
+    if (mass_ == 0) {
+      if constexpr (Ranking::kHoldsTopK) ranking_.weigh(weights_);
+      settle(kAnyMass, ties_ != Ties::first);
+    }
+    const Measure moments{Quantity::moment, weights_.inv_temp, anchor()};
+    return {mass_, sums == TileSums::entropy ? sum(moments) : 0, limit_.count - dropped_, 0};
   }
 
   /// Of survivors that are not open.
   double deviation() {
+    if (anchor() == infinity()) return 0;
     const double count = totals(TileSums::mass).count * double{kFullWeight};
-    const float lowest = value_of(ask(limit_, weights_).last);
-    if (lowest == anchor()) return 0;
-    Measure measure{Quantity::depth, weights_.inv_temp, anchor(),
-                    fused(lowest, -0.5F, anchor() * 0.5F)};
-    measure.mean = static_cast<float>(static_cast<double>(ask(limit_, measure).mass) / count);
+    const float half_span = fused(value_of(ask(limit_).last), -0.5F, anchor() * 0.5F);
+    Measure measure{Quantity::depth, weights_.inv_temp, anchor(), half_span};
+    measure.mean = static_cast<float>(static_cast<double>(sum(measure)) / count);
     measure.quantity = Quantity::deviation;
-    return square_root(static_cast<double>(ask(limit_, measure).mass) / count) * 2 *
-           measure.half_span;
+    return square_root(static_cast<double>(sum(measure)) / count) * 2 * half_span;
   }
 
   /// Whether the survivors reach as far as `count` tokens of the order.
   bool has_tokens(u32 count) {
     if (stages_.min_keep == 1 || !open_) return count <= limit_.count;
-    return ask({count, kAnyMass, limit_.threshold}, weights_).end == End::reached;
+    return ask({count, kAnyMass, limit_.threshold}).end == End::reached;
   }
 
   // Arithmetic. A ratio is to the first survivor's probability.
@@ -307,7 +330,8 @@ class StagedCut {
   Ranking& ranking_;
   Ties ties_;
   Key first_;
-  Key last_ = last_key();  ///< Once settled.
+  u64 mass_ = 0;           ///< Of the survivors if they are settled, and otherwise 0.
+  Key last_ = last_key();  ///< Once they are.
   u32 dropped_ = 0;
   Limit limit_;  ///< The last end. Once settled, its count is exact.
   Limit outer_;  ///< Neither min_keep nor ties take that end past this.
@@ -315,7 +339,6 @@ class StagedCut {
   float temperature_ = 1;
   float next_temperature_;  ///< What the stage `temperature` will apply.
   bool open_ = true;
-  bool settled_ = true;
   bool greedy_ = false;
 };
 

@@ -32,7 +32,6 @@ inline u32 edit_room() { return (ptx::dynamic_shared_bytes() - kShape.declared_b
 struct alignas(16) EditPlan {
   static constexpr u32 kTileWords = kTileTokens / 32;
   static constexpr u32 kFlags = warp::kLanes;
-  static constexpr u32 kWarpFlags = kFlags + 1;
   static constexpr u32 kFirstBitmap = kFlags + 4;
 
   /// Words between the entries of one bitmap and the next, since they are merged by whole vectors.

@@ -92,14 +92,12 @@ class EditTable {
     const Span window = tokens();
     const Finder found = finder_of(plan_.repeated, EditPlan::kGaps);
     const Repeats repeats;
-    if (warp::uniform(Marks::warp_saw_repeat())) {
-      const u32 highest = bits_of(repeats.highest_cost());
-      repeats.for_each([&](u32 token, u32 place) {
-        if (!window.holds(token)) return;
-        u32& entry = edit_word(found.entry_of(token));
-        if (ptx::peek(entry) < highest) atomicMax(&entry, bits_of(repeats.cost_at(place)));
-      });
-    }
+    const u32 highest = bits_of(repeats.highest_cost());
+    repeats.for_each(true, [&](u32 token, u32 place) {
+      if (!window.holds(token)) return;
+      u32& entry = edit_word(found.entry_of(token));
+      if (ptx::peek(entry) < highest) atomicMax(&entry, bits_of(repeats.cost_at(place)));
+    });
     if (Config::kDry && warp::uniform(HistoryReader::get().history().breakers.size != 0)) {
       __syncthreads();
       HistoryReader::get().for_each_breaker([&](u32 id) {

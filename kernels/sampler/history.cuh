@@ -15,6 +15,14 @@ class HistoryReader {
     return *reinterpret_cast<HistoryReader*>(&ptx::dynamic_shared<char>() + kShape.storage_bytes());
   }
 
+  /// A warp's places that may end a repeat.
+  struct Queue {
+    u32 places[kShape.queued_places()];
+    u32 size;
+    bool is_whole;  ///< It has all of the warp's.
+  };
+
+  Queue& queue() { return queues_[warp::index()]; }
   History& history() { return history_; }
   const Ending& ending() const { return ending_; }
 
@@ -131,6 +139,7 @@ class HistoryReader {
 
   History history_;
   Ending ending_;
+  Queue queues_[kWarps];
   u32 filter_[kFilterWords];
   u32 warp_sums_[kWarps];
   u32 place_;

@@ -70,11 +70,6 @@ class Marks {
   /// Whether some token of the bitmaps has more than one bias.
   static bool bias_repeats() { return (edit_word(EditPlan::kFlags) & kBiasRepeats) != 0; }
 
-  /// False only if no repeat ends at a place that falls to this warp.
-  static bool warp_saw_repeat() {
-    return (edit_word(EditPlan::kWarpFlags) >> warp::index() & 1) != 0;
-  }
-
   /// The place of a word whose value means nothing. An atomic on it costs less than a branch.
   static u32 spare() { return warp::lane(); }
 
@@ -84,13 +79,10 @@ class Marks {
 
   /// Returns flags, as do the next two.
   static u32 set_repeated(u32 bitmap, Span tokens) {
-    bool any = false;
-    bool valid = Repeats().for_each([&](u32 token, u32 /*place*/) {
-      any = true;
+    bool valid = Repeats().for_each(false, [&](u32 token, u32 /*place*/) {
       if (tokens.holds(token))
         atomicOr(&edit_word(bitmap + (token - tokens.start) / 32), 1U << token % 32);
     });
-    if (any) atomicOr(&edit_word(EditPlan::kWarpFlags), 1U << threadIdx.x / warp::kLanes);
     if constexpr (Config::kDry)
       HistoryReader::get().for_each_breaker([&](u32 id) { valid = valid && id + 1 <= kVocab; });
     return valid ? 0 : kBadId;

@@ -169,6 +169,13 @@ class Sampler {
     ShortList& storage = scratch_.head.short_list;
     if (is_short) storage.sort(s_.candidates, size);
     if (kStaged && warp::uniform(request.staged)) {
+      if (Config::kChain.has(Stage::top_k) &&
+          warp::uniform(is_short && storage.holds(filters.widest(), size, thresholds.gather))) {
+        if (warp::index() == 0)
+          cut_top_k_list({{storage, size, scan.max, thresholds.gather}}, size, scan.max, draws);
+        __syncthreads();
+        return s_.token;
+      }
       if (threadIdx.x == 0) staged().gathered = {size, thresholds, is_short};
       return cut_by_stages({scratch_, row, {scan.max}}, true, draws);
     }

@@ -20,6 +20,13 @@ struct ShortList {
     __syncthreads();
   }
 
+  /// Whether a ranking of it has all that `top_k` keeps, with its ties. It was gathered from
+  /// `threshold` up.
+  bool holds(Limit top_k, u32 size, float threshold) const {
+    if (size <= kShortList) return size >= top_k.count || threshold <= top_k.threshold;
+    return ordinal_of(sorted[top_k.count - 1]) > ordinal_of(sorted[kShortList]);
+  }
+
   Key sorted[kMostSorted];
   u64 running_mass[kShortList];
 };
@@ -40,7 +47,16 @@ class ShortRanking {
   }
 
   Prefix prefix(Limit limit, By by) {
+    weigh_by(by);
+    return prefix(limit);
+  }
+
+  void weigh_by(By by) {
     if (weighed_.change_to(threshold_, by)) weigh(weigher_of(by, row_max_));
+  }
+
+  /// With the masses that it last weighed.
+  Prefix prefix(Limit limit) const {
     u32 taken = 0;
 #pragma unroll
     for (u32 i = 0; i < kEach; ++i)
@@ -57,6 +73,15 @@ class ShortRanking {
 #pragma unroll
     for (u32 i = 0; i < kEach; ++i) taken += before_[i] < point ? 1 : 0;
     return index_of(storage_->sorted[warp::sum(taken) - 1]);
+  }
+
+  /// Of the first `count` tokens. It leaves the masses as they are.
+  u64 sum(u32 count, By by) const {
+    u64 own = 0;
+#pragma unroll
+    for (u32 i = 0; i < kEach; ++i)
+      own += rank(i) < count ? weigher_of(by, row_max_).weight(values_[i]) : 0;
+    return warp::sum(own);
   }
 
  private:

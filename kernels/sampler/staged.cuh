@@ -29,7 +29,8 @@ class Worker {
   bool work() const {
     __syncthreads();
     if (warp::uniform(staged().job.kind == Job::Kind::done)) return false;
-    do_job(*this);
+    if (!warp::uniform(staged().job.kind == Job::Kind::rank_list) || !rank_list(*this))
+      do_job(*this);
     return true;
   }
 
@@ -45,9 +46,27 @@ class Worker {
     const Job& job = staged().job;
     const auto kind = static_cast<Job::Kind>(warp::uniform(static_cast<u32>(job.kind)));
     if (kind == Job::Kind::gather) worker.gather(job);
-    if (kind == Job::Kind::rank) worker.rank(job);
+    if (kind == Job::Kind::rank || kind == Job::Kind::rank_list) worker.rank(job);
     if (kSumsTilesAgain && kind == Job::Kind::sum_tiles) worker.sum_tiles(job);
     __syncthreads();
+  }
+
+  /// As `rank`, if the list of candidates has the answer. It needs far fewer registers than that.
+  __noinline__ static bool rank_list(Worker worker) {
+    __syncthreads();
+    StagedStorage& own = staged();
+    ScratchStorage& scratch = worker.scratch();
+    ListRanking<Measure> list(s().candidates, scratch.list_histogram, scratch.last_bin,
+                              worker.row_max());
+    list.memory() = own.ranking.list;
+    const Prefix answer = list.prefix(own.job.limit, own.job.measure);
+    __syncthreads();  // Every thread has recalled it.
+    if (threadIdx.x == 0) {
+      own.answer = answer;
+      own.ranking.list = list.memory();
+    }
+    __syncthreads();
+    return warp::uniform(answer.end != End::unknown);
   }
 
   /// Gathers for the first question, since later ones seldom look further.
@@ -110,6 +129,8 @@ class Worker {
 /// The Ranking of a StagedCut. For the first warp.
 class Foreman {
  public:
+  static constexpr bool kHoldsTopK = false;
+
   Foreman(Worker worker, bool has_gathered)
       : worker_(worker),
         summed_(Worker::s().request.first_sums),
@@ -171,7 +192,9 @@ class Foreman {
       const Prefix found = is_short_ ? short_.prefix(limit, measure) : Prefix{End::unknown};
       if (found.end != End::unknown) return found;
     }
-    post({Job::Kind::rank, limit, measure, 0, 0, {}, has_ranked_});
+    const bool has_list = has_ranked_ && staged().ranking.listed != 0;
+    post(
+        {has_list ? Job::Kind::rank_list : Job::Kind::rank, limit, measure, 0, 0, {}, has_ranked_});
     is_short_ = false;
     has_ranked_ = true;
     return staged().answer;
@@ -188,7 +211,42 @@ class Foreman {
   bool is_short_ = false;
 };
 
-/// For the first warp. It leaves its results in shared memory.
+/// The Ranking of a StagedCut whose leading top-k is in the short list. That is the usual case, and
+/// it needs no job, so it stays in the registers of the first warp.
+struct TopKList {
+  static constexpr bool kHoldsTopK = true;
+
+  void weigh(const Measure& measure) { list.weigh_by(measure); }
+  Prefix prefix(Limit limit, const Measure& /*measure*/) const { return list.prefix(limit); }
+  u64 sum(u32 count, const Measure& measure) const { return list.sum(count, measure); }
+
+  /// Only top-n-sigma may come before that top-k, and the scan has summed for it.
+  static Totals totals(TileSums /*sums*/, InverseTemperature inv_temp, Key first) {
+    return add_tiles(TileSums::spread, Worker::s().tiles, staged().moments,
+                     {inv_temp, value_of(first)});
+  }
+
+  ShortRanking<Measure> list;
+};
+
+/// Leaves the results of a cut in shared memory. For the first warp, as are the next two.
+inline void publish(const Survivors& survivors, u32 listed, u32 token) {
+  if (warp::lane() != 0) return;
+  RowStorage& s = Worker::s();
+  staged().survivors = survivors;
+  s.kept = survivors.kept;
+  s.listed = listed;
+  s.token = token;
+}
+
+inline void cut_top_k_list(TopKList ranking, u32 size, float row_max, bool draws) {
+  const Survivors survivors =
+      StagedCut<Weigher, TopKList>(staged().stages, Config::kTies, row_max, ranking)
+          .run(Config::kChain);
+  const u64 point = draws ? survivors.draw(Worker::s().proposals.random().low).mass : 1;
+  publish(survivors, size, ranking.list.token_at(point));
+}
+
 __noinline__ inline void lead_staged_cut(Worker worker, bool has_gathered, bool draws) {
   RowStorage& s = Worker::s();
   Foreman foreman(worker, has_gathered);
@@ -201,12 +259,7 @@ __noinline__ inline void lead_staged_cut(Worker worker, bool has_gathered, bool 
     token = index_of(
         foreman.prefix(survivors.draw(s.proposals.random().low), survivors.weights()).last);
   }
-  if (warp::lane() == 0) {
-    staged().survivors = survivors;
-    s.kept = survivors.kept;
-    s.listed = listed;
-    s.token = token;
-  }
+  publish(survivors, listed, token);
   foreman.post({Job::Kind::done});
 }
 

@@ -12,7 +12,7 @@ namespace srt::sampler {
 
 /// What the first warp asks of the whole cluster, while it cuts a row by its stages.
 struct Job {
-  enum class Kind : u32 { done, gather, rank, sum_tiles };
+  enum class Kind : u32 { done, gather, rank, rank_list, sum_tiles };
 
   Kind kind;
   Limit limit;

@@ -27,6 +27,7 @@ class StagedRow {
 
   // For StagedCut.
 
+  static constexpr bool kHoldsTopK = false;
   Prefix prefix(Limit limit, const Measure& measure) { return ranking_.prefix(limit, measure); }
   Totals totals(TileSums sums, InverseTemperature inv_temp, Key first);
 
