@@ -57,7 +57,7 @@ struct SamplerShape {
 
   /// What comes before that: for cutting a row by stages, and before that for reading its history.
   [[nodiscard]] constexpr u32 staged_bytes() const {
-    return staged ? divide_up(448 + tiles() * 12, 16U) * 16 : 0;
+    return staged ? divide_up(512 + tiles() * 12, 16U) * 16 : 0;
   }
   [[nodiscard]] constexpr u32 history_bytes() const {
     return history ? 2400 + kWarps * queued_places() * 4 : 0;

@@ -36,26 +36,36 @@ class LongRanking {
 
   /// `next` is for RowRanking::find_bin.
   Prefix prefix(Limit limit, By by, u64 next) {
+    Prefix answer{};
 #pragma unroll 1
-    for (;; listed_ = 0) {
-      Tally before{0, 0};
-      if (listed_ == 0) {
-        const FoundBin bin = row_.find_bin(limit, by, next);
-        if (bin.count == 0) return bin.passed;
-        before = {bin.passed.count, bin.passed.mass};
-        list_.reset(row_.gathered(), bin.values, bin.count);
-      }
-      const Prefix rest = list_.prefix(remainder(limit, before), by);
-      if (listed_ == 0 && row_.has_head()) {
-        listed_ = row_.gathered();
-        list_.reset(listed_, {list_.low(), row_.row_max()});
-      }
-      if (rest.end != End::unknown) return after(before, rest);
-      row_.expect_end(limit, by, rest, list_.low());
-    }
+    do {
+      answer = try_prefix(limit, by, next);
+    } while (warp::uniform(answer.end == End::unknown));
+    return answer;
   }
 
  private:
+  /// If the prefix runs past the list, the next try is on the row.
+  Prefix try_prefix(Limit limit, By by, u64 next) {
+    Tally before{0, 0};
+    if (listed_ == 0) {
+      const FoundBin bin = row_.find_bin(limit, by, next);
+      if (bin.count == 0) return bin.passed;
+      before = {bin.passed.count, bin.passed.mass};
+      list_.reset(row_.gathered(), bin.values, bin.count);
+    }
+    const Prefix rest = list_.prefix(remainder(limit, before), by);
+    if (listed_ == 0 && row_.has_head()) {
+      listed_ = row_.gathered();
+      list_.reset(listed_, {list_.low(), row_.row_max()});
+    }
+    if (rest.end == End::unknown) {
+      row_.expect_end(limit, by, rest, list_.low());
+      listed_ = 0;
+    }
+    return after(before, rest);
+  }
+
   ListRanking<By> list_;
   RowRanking<By> row_;
   u32 listed_;

@@ -64,6 +64,8 @@ TileSummary summarize(const Fragment<Octet>& fragment, Weigher weigher, TileSums
     moments = detail::has_masked(fragment) ? detail::sum_depths<true>(fragment, weigher.max)
                                            : detail::sum_depths<false>(fragment, weigher.max);
   } else {
+    if constexpr (Config::kDynatemp)
+      moments.count = detail::has_masked(fragment) ? detail::count_unmasked(fragment) : kTileTokens;
     float ratios[kTileOctets];
     float drops[kTileOctets];
 #pragma unroll
@@ -73,8 +75,6 @@ TileSummary summarize(const Fragment<Octet>& fragment, Weigher weigher, TileSums
     }
     summary.sum = tile_sum(ratios);
     moments.first = weigher.in_bits(tile_sum(drops));
-    if constexpr (Config::kDynatemp)
-      moments.count = detail::has_masked(fragment) ? detail::count_unmasked(fragment) : kTileTokens;
   }
   if (warp::lane() == 0) result = moments;
   return summary;
@@ -85,16 +85,27 @@ inline Totals add_tiles(TileSums sums, const TileSummary* tiles, const TileMomen
                         Weigher weigher) {
   Totals own{};
   Spread spread;
-#pragma unroll 5
-  for (u32 tile = warp::lane(); tile < kTiles; tile += warp::kLanes) {
-    const TileSummary summary = of_tile(tiles, tile);
-    const TileMoments more = has_moments(sums) ? of_tile(moments, tile) : TileMoments{};
-    own.count += more.count;
-    if (kSumsSpread && sums == TileSums::spread) {
-      spread.add(more, summary.max, weigher.max);
-    } else {
-      own.mass += weigher.mass(summary);
-      if constexpr (kSumsEntropy) own.moment += weigher.moment(summary, more.first);
+  constexpr u32 kAtOnce = lesser(divide_up(kTiles, warp::kLanes), 5U);  // Reads in flight.
+#pragma unroll 1
+  for (u32 first = 0; first < kTiles; first += kAtOnce * warp::kLanes) {
+    const auto tile_at = [&](u32 i) { return first + i * warp::kLanes + warp::lane(); };
+    TileSummary summaries[kAtOnce];
+    TileMoments more[kAtOnce] = {};
+#pragma unroll
+    for (u32 i = 0; i < kAtOnce; ++i) {
+      summaries[i] = of_tile(tiles, min(tile_at(i), kTiles - 1));
+      if (has_moments(sums)) more[i] = of_tile(moments, min(tile_at(i), kTiles - 1));
+    }
+#pragma unroll
+    for (u32 i = 0; i < kAtOnce; ++i) {
+      if (tile_at(i) >= kTiles) continue;
+      own.count += more[i].count;
+      if (kSumsSpread && sums == TileSums::spread) {
+        spread.add(more[i], summaries[i].max, weigher.max);
+      } else {
+        own.mass += weigher.mass(summaries[i]);
+        if constexpr (kSumsEntropy) own.moment += weigher.moment(summaries[i], more[i].first);
+      }
     }
   }
   const u32 count = warp::sum(own.count);

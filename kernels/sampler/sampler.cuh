@@ -99,7 +99,7 @@ class Sampler {
   }
 
   /// The token is in the first warp, or with kKeepsCut in all.
-  u32 choose(Row row, const Scan& scan, Wanted wanted) const {
+  __forceinline__ u32 choose(Row row, const Scan& scan, Wanted wanted) const {
     const u32 token = find_token(row, scan, wanted);
     if constexpr (Policy::kKeepsCut) __syncthreads();
     return token;
@@ -124,7 +124,7 @@ class Sampler {
   static constexpr bool kRanksOutOfLine =
       Policy::kResidentBlocks > 1 && (Preparer::kActs || !Policy::kKeepsCut);
 
-  u32 find_token(Row row, const Scan& scan, Wanted wanted) const {
+  __forceinline__ u32 find_token(Row row, const Scan& scan, Wanted wanted) const {
     const Request& request = s_.request;
     if constexpr (kStaged) {
       if (warp::uniform(request.staged && !request.has_top_k() && scan.max > -infinity()))
@@ -236,10 +236,12 @@ class Sampler {
                                            cut.inv_temp(), cut.settled() ? 0 : random);
       if (cut.settled()) return index_of(prefix.last);
       cut.answer(prefix);
-      if (!cut.settled()) continue;
-      keep(cut.kept(), ranking.listed());
-      const u32 proposed = draws ? s_.proposals.first_kept(cut.kept().last) : 0;
-      if (proposed != Proposals::kNone) return proposed;
+      u32 proposed = Proposals::kNone;
+      if (cut.settled()) {
+        keep(cut.kept(), ranking.listed());
+        proposed = draws ? s_.proposals.first_kept(cut.kept().last) : 0;
+      }
+      if (warp::uniform(proposed != Proposals::kNone)) return proposed;
     }
   }
 

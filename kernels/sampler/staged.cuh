@@ -9,29 +9,35 @@
 
 namespace srt::sampler {
 
-/// What a thread needs to work on jobs. Shared memory is found by its place, since a pointer that
-/// has been through memory would no longer be known to point there.
+/// A thread's part in the jobs. All that the threads have in common is read from shared memory,
+/// which shows ptxas that a warp's lanes agree on it.
 class Worker {
  public:
-  Worker(const ScratchStorage& scratch, Row row, const Scan& scan)
-      : scratch_offset_(static_cast<u32>(reinterpret_cast<const char*>(&scratch) - base())),
-        row_(row),
-        scan_(scan) {}
+  /// For the whole block, and a barrier must follow.
+  Worker(const ScratchStorage& scratch, Row row, const Scan& scan) : scan_(scan) {
+    if (threadIdx.x != 0) return;
+    staged().row = row;
+    staged().row_max = scan.max;
+    staged().scratch_offset = static_cast<u32>(reinterpret_cast<const char*>(&scratch) - base());
+  }
 
   static RowStorage& s() { return ptx::dynamic_shared<RowStorage>(); }
-  ScratchStorage& scratch() const {
-    return *reinterpret_cast<ScratchStorage*>(base() + scratch_offset_);
+  static ScratchStorage& scratch() {
+    return *reinterpret_cast<ScratchStorage*>(base() + staged().scratch_offset);
   }
-  Row row() const { return row_; }
-  float row_max() const { return scan_.max; }
+  static Row row() { return staged().row; }
+  static float row_max() { return staged().row_max; }
 
-  /// Waits for a job, and does its part of it. False once there are no more.
-  bool work() const {
+  /// Waits until the first warp has posted a job. False once there are no more.
+  static bool wait() {
     __syncthreads();
-    if (warp::uniform(staged().job.kind == Job::Kind::done)) return false;
-    if (!warp::uniform(staged().job.kind == Job::Kind::rank_list) || !rank_list(*this))
-      do_job(*this);
-    return true;
+    return warp::uniform(staged().job.kind != Job::Kind::done);
+  }
+
+  /// It ends with a barrier.
+  void work() const {
+    const bool has_list = warp::uniform(staged().job.kind == Job::Kind::rank_list);
+    if (!has_list || !warp::uniform(rank_list())) do_job(*this);
   }
 
   /// Only these two stages leave the row's tail uncut.
@@ -46,18 +52,17 @@ class Worker {
     const Job& job = staged().job;
     const auto kind = static_cast<Job::Kind>(warp::uniform(static_cast<u32>(job.kind)));
     if (kind == Job::Kind::gather) worker.gather(job);
-    if (kind == Job::Kind::rank || kind == Job::Kind::rank_list) worker.rank(job);
-    if (kSumsTilesAgain && kind == Job::Kind::sum_tiles) worker.sum_tiles(job);
+    if (kind == Job::Kind::rank || kind == Job::Kind::rank_list) rank(job);
+    if (kSumsTilesAgain && kind == Job::Kind::sum_tiles) sum_tiles(job);
     __syncthreads();
   }
 
   /// As `rank`, if the list of candidates has the answer. It needs far fewer registers than that.
-  __noinline__ static bool rank_list(Worker worker) {
+  __noinline__ static bool rank_list() {
     __syncthreads();
     StagedStorage& own = staged();
-    ScratchStorage& scratch = worker.scratch();
-    ListRanking<Measure> list(s().candidates, scratch.list_histogram, scratch.last_bin,
-                              worker.row_max());
+    ListRanking<Measure> list(s().candidates, scratch().list_histogram, scratch().last_bin,
+                              row_max());
     list.memory() = own.ranking.list;
     const Prefix answer = list.prefix(own.job.limit, own.job.measure);
     __syncthreads();  // Every thread has recalled it.
@@ -66,33 +71,35 @@ class Worker {
       own.ranking.list = list.memory();
     }
     __syncthreads();
-    return warp::uniform(answer.end != End::unknown);
+    return answer.end != End::unknown;
   }
 
   /// Gathers for the first question, since later ones seldom look further.
   void gather(const Job& job) const {
     StagedStorage& own = staged();
+    Scan scan = scan_;
+    scan.max = row_max();
     Thresholds thresholds = scratch().head.threshold.find(
-        job.limit, scan_, s().classes, {job.measure.inv_temp, scan_.max}, job.row_mass, 0);
+        job.limit, scan, s().classes, {job.measure.inv_temp, row_max()}, job.row_mass, 0);
     if (const u32 least = warp::uniform(own.stages.min_keep);
         Config::kMinKeep && least > 1 && least <= kClasses && job.limit.count > kSmallTopK) {
       const float floor = fmaxf(s().classes.reached_by(least), -kLargestFloat);
       thresholds.safe = fminf(thresholds.safe, floor);
       thresholds.gather = fminf(thresholds.gather, floor);
     }
-    const u32 size = warp::uniform(gather_head(s(), scratch(), row_, thresholds));
+    const u32 size = warp::uniform(gather_head(s(), scratch(), row(), thresholds));
     const bool is_short = warp::uniform(ShortList::suits(size, job.limit));
     if (is_short) scratch().head.short_list.sort(s().candidates, size);
     if (threadIdx.x == 0) own.gathered = {size, thresholds, is_short};
   }
 
-  void rank(const Job& job) const {
+  static void rank(const Job& job) {
     StagedStorage& own = staged();
     const Gathered head = own.gathered;
     // The maxima of the tiles may leave out what XTC has dropped, which a ranking still counts.
     const bool has_maxima = !(Config::kXtc && own.stages.has(Stage::xtc));
     auto resumed =
-        long_ranking<Measure>(s(), scratch(), row_, {head.thresholds.gather, scan_.max},
+        long_ranking<Measure>(s(), scratch(), row(), {head.thresholds.gather, row_max()},
                               head.thresholds.safe, head.size <= kShortList ? kAnyCount : head.size,
                               has_maxima ? s().summed_tiles() : nullptr, true);
     if (job.resumes) resumed.recall(own.ranking);
@@ -103,8 +110,8 @@ class Worker {
     own.ranking = resumed.memory();
   }
 
-  void sum_tiles(const Job& job) const {
-    const Row rest = row_.from(job.first);
+  static void sum_tiles(const Job& job) {
+    const Row rest = row().from(job.first);
     TileSummary* tiles = s().tiles;
     cluster::sync();  // No block still reads the tiles.
     rest.for_each_slot([&](u32 slot, u32 tile) {
@@ -121,12 +128,11 @@ class Worker {
     cluster::sync();
   }
 
-  u32 scratch_offset_;
-  Row row_;
   Scan scan_;
 };
 
-/// The Ranking of a StagedCut. For the first warp.
+/// The Ranking of a StagedCut. For the first warp. Every branch of the cut leads to barriers, so
+/// all that comes out of memory here goes through warp::uniform.
 class Foreman {
  public:
   static constexpr bool kHoldsTopK = false;
@@ -135,17 +141,15 @@ class Foreman {
       : worker_(worker),
         summed_(Worker::s().request.first_sums),
         summed_inv_temp_(Worker::s().request.top_p_inv_temp),
-        summed_from_(key_of(worker.row_max(), 0)),
+        summed_from_(key_of(Worker::row_max(), 0)),
         has_gathered_(has_gathered) {
     if (has_gathered) take_short_list();
   }
 
-  __noinline__ Prefix prefix(Limit limit, Measure measure) {
-    if (is_short_) {
-      const Prefix found = short_.prefix(limit, measure);
-      if (found.end != End::unknown) return found;
-    }
-    return prefix_by_jobs(limit, measure);
+  Prefix prefix(Limit limit, Measure measure) {
+    const Prefix found = find(limit, measure);
+    return {static_cast<End>(warp::uniform(static_cast<u32>(found.end))),
+            warp::uniform(found.count), warp::uniform(found.mass), warp::uniform(found.last)};
   }
 
   Totals totals(TileSums sums, InverseTemperature inv_temp, Key first) {
@@ -154,7 +158,7 @@ class Foreman {
           sums == TileSums::spread
               ? sums == summed_
               : inv_temp == summed_inv_temp_ && (sums == summed_ || summed_ == TileSums::entropy);
-      if (!same || first != summed_from_) {
+      if (warp::uniform(!same || first != summed_from_)) {
         post({Job::Kind::sum_tiles, {}, {Quantity::weight, inv_temp}, 0, first, sums, same});
         summed_ = sums;
         summed_inv_temp_ = inv_temp;
@@ -164,7 +168,7 @@ class Foreman {
     const Totals found =
         add_tiles(sums, Worker::s().tiles, staged().moments, {inv_temp, value_of(first)});
     row_mass_ = found.mass;
-    return found;
+    return {found.mass, found.moment, found.count, warp::uniform(found.deviation)};
   }
 
   /// How many candidates there are, if they include every token of the last answer; or else 0.
@@ -172,7 +176,8 @@ class Foreman {
 
   void post(const Job& job) const {
     if (warp::lane() == 0) staged().job = job;
-    worker_.work();
+    Worker::wait();
+    if (job.kind != Job::Kind::done) worker_.work();
   }
 
  private:
@@ -180,17 +185,19 @@ class Foreman {
     const Gathered head = staged().gathered;
     is_short_ = head.is_short;
     if (is_short_)
-      short_ = {worker_.scratch().head.short_list, head.size, worker_.row_max(),
+      short_ = {Worker::scratch().head.short_list, head.size, Worker::row_max(),
                 head.thresholds.gather};
   }
 
-  __noinline__ Prefix prefix_by_jobs(Limit limit, Measure measure) {
-    if (!has_gathered_) {
+  __noinline__ Prefix find(Limit limit, Measure measure) {
+    if (warp::uniform(!has_gathered_)) {
       post({Job::Kind::gather, limit, measure, row_mass_});
       has_gathered_ = true;
       take_short_list();
-      const Prefix found = is_short_ ? short_.prefix(limit, measure) : Prefix{End::unknown};
-      if (found.end != End::unknown) return found;
+    }
+    if (warp::uniform(is_short_)) {
+      const Prefix found = short_.prefix(limit, measure);
+      if (warp::uniform(found.end != End::unknown)) return found;
     }
     const bool has_list = has_ranked_ && staged().ranking.listed != 0;
     post(
@@ -251,11 +258,11 @@ __noinline__ inline void lead_staged_cut(Worker worker, bool has_gathered, bool 
   RowStorage& s = Worker::s();
   Foreman foreman(worker, has_gathered);
   const Survivors survivors =
-      StagedCut<Weigher, Foreman>(staged().stages, Config::kTies, worker.row_max(), foreman)
+      StagedCut<Weigher, Foreman>(staged().stages, Config::kTies, Worker::row_max(), foreman)
           .run(Config::kChain);
   const u32 listed = survivors.open ? 0 : foreman.listed();
   u32 token = 0;
-  if (draws && !survivors.open) {
+  if (warp::uniform(draws && !survivors.open)) {
     token = index_of(
         foreman.prefix(survivors.draw(s.proposals.random().low), survivors.weights()).last);
   }
@@ -272,7 +279,7 @@ __noinline__ inline u32 cut_by_stages(Worker worker, bool has_gathered, bool dra
     lead_staged_cut(worker, has_gathered, draws);
   } else {
 #pragma unroll 1
-    while (worker.work()) continue;
+    while (Worker::wait()) worker.work();
   }
   u32 token = s.token;
   const Survivors& survivors = staged().survivors;
@@ -280,7 +287,7 @@ __noinline__ inline u32 cut_by_stages(Worker worker, bool has_gathered, bool dra
     Request unfiltered{};
     unfiltered.top_p = 1;
     unfiltered.top_p_inv_temp = InverseTemperature::of(survivors.temperature);
-    token = s.proposals.draw(s.rest_of(worker.row()), s.tiles, worker.scratch().groups, s.sums,
+    token = s.proposals.draw(s.rest_of(Worker::row()), s.tiles, Worker::scratch().groups, s.sums,
                              unfiltered, value_of(survivors.first));
   }
   __syncthreads();

@@ -34,6 +34,9 @@ struct StagedStorage {
   Stages stages;
   Survivors
       survivors;  ///< After any cut. A row that is not staged has only its first three members.
+  Row row;
+  float row_max;
+  u32 scratch_offset;  ///< From the start of shared memory.
   Job job;
   Prefix answer;
   Gathered gathered;

@@ -46,8 +46,10 @@ class TieCounts {
   /// Answers among the tokens that were counted, if they all hold `value`.
   template <class AnyWeigher>
   Prefix prefix(Row row, float value, AnyWeigher weigher, Limit limit) {
-    const u64 weight = weigher.weight(value);
-    const u64 by_mass = weight == 0 ? kAnyMass : (limit.mass - 1) / weight + 1;
+    // A division is a call, after which ptxas may no longer know that the lanes agree.
+    const auto agreed = [](u64 x) { return kStaged ? warp::uniform(x) : x; };
+    const u64 weight = agreed(weigher.weight(value));
+    const u64 by_mass = agreed(weight == 0 ? kAnyMass : (limit.mass - 1) / weight + 1);
     const u64 taken = lesser<u64>(limit.count, by_mass);
     const Pick tile =
         sums_.pick<kTiles>([&](u32 i) { return of_tile(by_slot_, i); }, [&](u64) { return taken; });

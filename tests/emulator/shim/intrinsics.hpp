@@ -11,6 +11,7 @@
 #define __grid_constant__
 #define __launch_bounds__(...)
 #define __noinline__
+#define __forceinline__
 
 #define threadIdx (::srt::emulator::running->index)
 #define blockIdx (::srt::emulator::running->block)
