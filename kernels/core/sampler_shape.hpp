@@ -44,7 +44,7 @@ struct SamplerShape {
 
   /// How many candidates fit in shared memory. A row that needs more is read again instead.
   [[nodiscard]] constexpr u32 candidates() const {
-    return edits ? 2048 : top_k > kSmallTopK && tiles() <= 3072 ? 4096 : 3072;
+    return edits ? 2048 : top_k > kSmallTopK && tiles() <= (staged ? 512 : 3072) ? 4096 : 3072;
   }
 
   /// Bins of the histogram over a whole row, each a count and a 64-bit mass.

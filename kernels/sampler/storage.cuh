@@ -32,8 +32,7 @@ struct Gathered {
 /// Lives after a kernel's own Storage, if the kernel has stages.
 struct StagedStorage {
   Stages stages;
-  Survivors
-      survivors;  ///< After any cut. A row that is not staged has only its first three members.
+  Survivors survivors;  ///< A row that is not staged has only its first three members.
   Row row;
   float row_max;
   u32 scratch_offset;  ///< From the start of shared memory.

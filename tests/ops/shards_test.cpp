@@ -32,21 +32,24 @@ std::vector<ShardTrial> shard_trials() {
   few.rows = 3;
   Combination many = everything;
   many.rows = 6 * kRowKinds;
-  return {{everything, 3, false, 0},
-          {everything, 3, false, 50},
-          {few, 8, true, 0, 3},
-          {many, 8, true, 1024, 2},
-          {many, 32, false, 7},
-          {many, 32, false, 0},
-          {many, 1, true, 1},
-          {plain, 8, true, 0},
-          {plain, 8, true, 64},
-          {plain, 4, false, 300},
-          {probs, 2, false, 0},
-          {probs, 5, false, 100},
-          {raw, 4, false, 0},
-          {{Dtype::f32, 111, kMask, kNoLogprobs, 0}, 8, true, 110},
-          {{Dtype::bf16, 1 << 20, kAll | kBans, kNoLogprobs, 5000, 5}, 7, false, 40}};
+  return {
+      {everything, 3, false, 0},
+      {everything, 3, false, 50},
+      {few, 8, true, 0, 3},
+      {many, 8, true, 1024, 2},
+      {many, 32, false, 7},
+      {many, 32, false, 0},
+      {many, 1, true, 1},
+      {plain, 8, true, 0},
+      {plain, 8, true, 64},
+      {plain, 4, false, 300},
+      {probs, 2, false, 0},
+      {probs, 5, false, 100},
+      {raw, 4, false, 0},
+      {{Dtype::f32, 111, kMask, kNoLogprobs, 0}, 8, true, 110},
+      {{Dtype::bf16, 1 << 20, kAll | kBans, kNoLogprobs, 5000, 5}, 7, false, 40},
+      {{Dtype::f32, 9000, 0, kProcessed, 0, 60, "llamacpp", false, kSigma | kXtc}, 3, false, 0},
+      {{Dtype::bf16, 9001, kPenalties, kNoLogprobs, 300, 60, "hf", false, kOrdered}, 4, false, 20}};
 }
 
 std::string difference_in_sampling(Route route, const ReportingBatch& batch,

@@ -202,6 +202,18 @@ TEST_CASE("gpu: every route verifies under the extra stages as the CPU does", "[
   for (const Speculation& wanted : kStagedSpeculations) CHECK(verdicts_agree(gpu_routes(), wanted));
 }
 
+TEST_CASE("gpu: without determinism, the extra stages pass the audit", "[gpu]") {
+  require_gpu();
+  const Logits logits = Logits::read(kRecording);
+  sampling_rt::Spec spec = spec_of(logits, "llamacpp");
+  spec.deterministic = 0;
+  spec.typical_p = spec.xtc = spec.dynatemp = 1;
+  SampleArgs args = args_of({.top_k = GENERATE(0, 40), .draws = 2000});
+  args.typical_p = 0.9F;
+  args.xtc_probability = args.dynatemp_range = 0.5F;
+  CHECK(audit_of_draws(kGpu, logits, spec, args).passed == 1);
+}
+
 TEST_CASE("gpu: the extra stages agree with the CPU on a few rows", "[gpu][sanitize]") {
   const std::vector<Route> routes = gpu_routes();
   for (const Combination& wanted : staged_combinations(3, kRowKinds)) {

@@ -59,6 +59,30 @@ TEST_CASE("a spec's JSON is canonical") {
   CHECK(sample_spec(Dtype::f32, 9, 0, true, true, "temperature,min_p").ties == Ties::first);
 }
 
+/// The chain of a spec with these fields, with every stage spelled out.
+std::string stages_of(const std::string& fields) {
+  const Spec spec = spec_from_json(parse_json(R"({"dtype":"f32","vocab":9,)" + fields + "}"));
+  CHECK((spec_from_json(to_json(spec)) == spec));
+  std::string names;
+  for (const Stage stage : spec.chain) names += std::string(name_of(stage)) + " ";
+  return names;
+}
+
+TEST_CASE("an extra stage takes its place in a preset, and any other chain must list it") {
+  CHECK(stages_of(R"("eta_cutoff":true,"typical_p":true)") ==
+        "temperature top_k top_p min_p typical_p eta_cutoff ");
+  CHECK(stages_of(R"("chain":"llamacpp","xtc":true,"typical_p":true,"top_n_sigma":true)") ==
+        "top_n_sigma top_k typical_p top_p min_p xtc temperature ");
+  CHECK(stages_of(R"("chain":"xtc,top_k,dynatemp,temperature")") ==
+        "xtc top_k dynatemp temperature ");
+  CHECK_REFUSES(stages_of(R"("chain":"vllm","xtc":true)"), "xtc is on, but the chain");
+  // This order means the same as hf only until the temperature depends on what top-k has kept.
+  CHECK_REFUSES(stages_of(R"("chain":"top_k,temperature,top_p,min_p","dynatemp":true)"),
+                "dynatemp is on");
+  CHECK_REFUSES(stages_of(R"("chain":"temperature,dynatemp")"), "temperature after dynatemp");
+  CHECK_REFUSES(stages_of(R"("input":"probs","typical_p":true)"), "input is probs");
+}
+
 TEST_CASE("the vocabulary is from 1 to 2^22") {
   for (const std::int64_t vocab : {0L, -5L, (1L << 22) + 1, (1L << 32) + 7}) {
     CHECK_REFUSES(sample_spec(Dtype::f32, vocab, 0, true, false, "hf"),
@@ -77,7 +101,9 @@ TEST_CASE("a block's shared memory fits every GPU at every vocabulary") {
                                  has_tables,
                                  has_tables,
                                  has_tables && drafts,
-                                 has_tables && !drafts};
+                                 has_tables && !drafts,
+                                 has_tables,
+                                 edits};
         REQUIRE(shape.shared_bytes() <= 99 * 1024);
       }
     }
