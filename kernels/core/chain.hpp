@@ -1,27 +1,9 @@
 // A chain: which sampling stages there are, and in what order.
 #pragma once
 
-#include "core/scalar.hpp"
+#include "core/stage_table.hpp"
 
 namespace srt {
-
-/// src/spec/chain.cpp names them. A new one goes at the end, since canonical chains sort by this.
-enum class Stage : u8 {
-  temperature,
-  top_k,
-  top_p,
-  min_p,
-  top_n_sigma,
-  typical_p,
-  epsilon_cutoff,
-  eta_cutoff,
-  xtc,
-  dynatemp,
-};
-constexpr u32 kStageCount = 10;
-
-/// The first four stages are plain, and a preset always has them. The others are extra.
-constexpr bool is_extra(Stage stage) { return stage > Stage::min_p; }
 
 /// A list in which no stage comes twice. In a kernel it is a constant.
 struct Chain {

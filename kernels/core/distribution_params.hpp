@@ -4,6 +4,7 @@
 #include "core/bans.hpp"
 #include "core/history.hpp"
 #include "core/philox.hpp"
+#include "core/stage_table.hpp"
 
 namespace srt {
 
@@ -16,15 +17,7 @@ struct StageParams {
 };
 
 /// Those of the extra stages, which never cut a draft's logits.
-struct ExtraStageParams {
-  RealParameter top_n_sigma;
-  RealParameter typical_p;
-  RealParameter epsilon_cutoff;
-  RealParameter eta_cutoff;
-  RealParameter xtc_threshold;
-  RealParameter xtc_probability;
-  RealParameter dynatemp_range;
-  RealParameter dynatemp_exponent;
+struct ExtraStageParams : ExtraValues<RealParameter> {
   IntegerParameter min_keep;
 };
 

@@ -10,10 +10,6 @@ namespace srt {
 constexpr u32 kAnyCount = ~0U;
 
 constexpr Range kTemperatures = kNotNegative;
-constexpr Range kTopPs{0, 1, true};
-
-/// What is summed over each tile. `entropy` includes `mass`.
-enum class TileSums : u8 { none, mass, entropy, spread };
 
 struct Request {
   bool invalid;

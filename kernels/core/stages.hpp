@@ -5,7 +5,7 @@
 
 namespace srt {
 
-struct Stages {
+struct Stages : ExtraValues<float> {
   u32 on;  ///< A bit for each Stage. XTC is on only if its coin says so.
   u32 top_k;
   u32 min_keep;  ///< At least 1.
@@ -13,13 +13,6 @@ struct Stages {
   float temperature;  ///< May be 0.
   float top_p;
   float min_p;
-  float top_n_sigma;
-  float typical_p;
-  float epsilon_cutoff;
-  float eta_cutoff;
-  float xtc_threshold;
-  float dynatemp_range;
-  float dynatemp_exponent;
 
   static constexpr u32 bit_of(Stage stage) { return 1U << static_cast<u32>(stage); }
 
@@ -37,28 +30,31 @@ struct Stages {
   }
 };
 
-/// What a stage needs of a whole row, if it comes first.
-constexpr TileSums sums_for(Stage stage) {
-  switch (stage) {
-    case Stage::top_p:
-    case Stage::epsilon_cutoff:
-    case Stage::xtc:
-      return TileSums::mass;
-    case Stage::typical_p:
-    case Stage::eta_cutoff:
-    case Stage::dynatemp:
-      return TileSums::entropy;
-    case Stage::top_n_sigma:
-      return TileSums::spread;
-    default:
-      return TileSums::none;
-  }
-}
-
 constexpr bool needs_sums(Chain chain, TileSums sums) {
   bool any = false;
   for (u32 i = 0; i < chain.size; ++i) any = any || sums_for(chain.stages[i]) == sums;
   return any;
+}
+
+/// As read_row, for all of a row's stages. A kernel has no code to read what its chain lacks.
+inline void read_stage_params(u32 slot, Chain chain, StageParams& plain, ExtraStageParams& extra) {
+  bool has_array = false;
+  for_each_extra(
+      [&](ExtraRule rule, RealParameter& parameter) {
+        if (!chain.has(rule.stage)) parameter = RealParameter::of(rule.off);
+        has_array = has_array || parameter.array != nullptr;
+      },
+      extra);
+  ExtraValues<RealParameter::Raw> raws{};
+  if (has_array) {
+    for_each_extra([&](ExtraRule, auto& raw, auto& given) { raw = given.fetch(slot); }, raws,
+                   extra);
+  }
+  read_row(slot, plain.temperature, plain.top_k, plain.top_p, plain.min_p, extra.min_keep);
+  if (has_array) {
+    for_each_extra([](ExtraRule, auto raw, auto& given) { given.scalar = given.decode(raw); }, raws,
+                   extra);
+  }
 }
 
 /// Returns whether the extra stages' parameters are valid.
@@ -66,55 +62,32 @@ inline bool read_stages(const DistributionParams& params, Step step, Chain chain
                         Stages& stages) {
   StageParams plain = params;
   ExtraStageParams extra = params.extra;
-  // A kernel then has no code to read what its chain lacks.
-  const auto only_with = [&](Stage stage, RealParameter& parameter, float off) {
-    if (!chain.has(stage)) parameter = RealParameter::of(off);
-  };
-  only_with(Stage::top_n_sigma, extra.top_n_sigma, 0);
-  only_with(Stage::typical_p, extra.typical_p, 1);
-  only_with(Stage::epsilon_cutoff, extra.epsilon_cutoff, 0);
-  only_with(Stage::eta_cutoff, extra.eta_cutoff, 0);
-  only_with(Stage::xtc, extra.xtc_threshold, 0);
-  only_with(Stage::xtc, extra.xtc_probability, 0);
-  only_with(Stage::dynatemp, extra.dynatemp_range, 0);
-  only_with(Stage::dynatemp, extra.dynatemp_exponent, 0);
-  read_row(params.slot(step.row).index, plain.temperature, plain.top_k, plain.top_p, plain.min_p,
-           extra.top_n_sigma, extra.typical_p, extra.epsilon_cutoff, extra.eta_cutoff,
-           extra.xtc_threshold, extra.xtc_probability, extra.dynatemp_range,
-           extra.dynatemp_exponent, extra.min_keep);
+  read_stage_params(params.slot(step.row).index, chain, plain, extra);
 
   const i64 top_k = plain.top_k.scalar;
-  const float chance = extra.xtc_probability.scalar;
-  stages = {0,
+  stages = {{},
+            Stages::bit_of(Stage::temperature),
             static_cast<u32>(top_k),
             static_cast<u32>(clamped<i64>(extra.min_keep.scalar, 1, vocab)),
             params.exact_top_k,
             plain.temperature.scalar,
             plain.top_p.scalar,
-            plain.min_p.scalar,
-            extra.top_n_sigma.scalar,
-            extra.typical_p.scalar,
-            extra.epsilon_cutoff.scalar,
-            extra.eta_cutoff.scalar,
-            extra.xtc_threshold.scalar,
-            extra.dynatemp_range.scalar,
-            extra.dynatemp_exponent.scalar};
+            plain.min_p.scalar};
   const auto turn = [&](Stage stage, bool on) { stages.on |= on ? Stages::bit_of(stage) : 0; };
-  turn(Stage::temperature, true);
   turn(Stage::top_k, top_k > 0 && top_k < vocab);
   turn(Stage::top_p, stages.top_p < 1);
   turn(Stage::min_p, stages.min_p > 0);
-  turn(Stage::top_n_sigma, stages.top_n_sigma > 0);
-  turn(Stage::typical_p, stages.typical_p < 1);
-  turn(Stage::epsilon_cutoff, stages.epsilon_cutoff > 0);
-  turn(Stage::eta_cutoff, stages.eta_cutoff > 0);
-  turn(Stage::xtc, stages.xtc_threshold <= 0.5F && params.xtc_acts(step, chance));
-  turn(Stage::dynatemp, stages.dynatemp_range > 0);
-  return is_finite(stages.top_n_sigma) && kTopPs.contains(stages.typical_p) &&
-         kFractions.contains(stages.epsilon_cutoff) && kFractions.contains(stages.eta_cutoff) &&
-         kFractions.contains(stages.xtc_threshold) && kFractions.contains(chance) &&
-         kNotNegative.contains(stages.dynatemp_range) &&
-         kNotNegative.contains(stages.dynatemp_exponent);
+  bool valid = true;
+  for_each_extra(
+      [&](ExtraRule rule, float& value, const RealParameter& given) {
+        value = given.scalar;
+        turn(rule.stage, rule.turns_on(value));
+        valid = valid && rule.range.contains(value);
+      },
+      stages, extra);
+  if (stages.xtc_threshold > 0.5F || !params.xtc_acts(step, stages.xtc_probability))
+    stages.on &= ~Stages::bit_of(Stage::xtc);
+  return valid;
 }
 
 /// As request_of, for a spec that has extra stages or a floor. It also fills `stages`. A row that

@@ -37,6 +37,7 @@ MOST_DRAFTS: int
 MOST_NODES: int
 MOST_OUTPUTS: int
 MOST_SELECTED: int
+STAGES_OFF: dict[str, float]
 STAGES: tuple[str, ...]
 
 # For each operation, what each of its keywords takes.

@@ -6,6 +6,7 @@ import warnings
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ._arrays import Array, Integer, Kind, Real
+from ._core import STAGES_OFF
 from ._kinds import kind_of
 from ._options import BatchOptions, batch_shape, keywords_of, names_of
 from ._report import ReportOptions, adopt_report, allocate_report, ids_like
@@ -33,10 +34,9 @@ class ScoreResult(NamedTuple):
 SCORE_OPTIONS = names_of(ScoreOptions, "score")
 
 _OFF = (
-    dict.fromkeys(("temperature", "top_p", "typical_p", "repetition_penalty"), 1)
-    | dict.fromkeys(("top_k", "min_p", "frequency_penalty", "presence_penalty"), 0)
-    | dict.fromkeys(("top_n_sigma", "epsilon_cutoff", "eta_cutoff", "xtc_probability"), 0)
-    | dict.fromkeys(("dynatemp_range", "dry_multiplier", "no_repeat_ngram_size"), 0)
+    STAGES_OFF
+    | {"repetition_penalty": 1, "frequency_penalty": 0, "presence_penalty": 0}
+    | {"dry_multiplier": 0, "no_repeat_ngram_size": 0}
     | dict.fromkeys(("bitmask", "logit_bias_ids", "allowed_tokens", "banned_tokens", "bad_words"))
 )
 

@@ -129,6 +129,9 @@ void define_operations(nb::module_& module) {
   for (u32 stage = 0; stage < kStageCount; ++stage)
     stages.append(std::string(name_of(static_cast<Stage>(stage))));
   module.attr("STAGES") = nb::tuple(stages);
+  nb::dict switches;
+  ops::for_each_stage_switch([&](const auto& input) { switches[input.name] = input.off; });
+  module.attr("STAGES_OFF") = switches;
 }
 
 void define(nb::module_& module) {

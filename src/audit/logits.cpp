@@ -125,21 +125,16 @@ std::vector<double> logits_of(const Spec& spec, const void* rows, const RowInput
 
 RowParameters parameters_of(const DistributionParams& params, const RowInputs& inputs) {
   const u32 slot = inputs.slot.index;
-  const ExtraStageParams& extra = params.extra;
-  return {.temperature = inputs.invalid ? NAN : params.temperature.at(slot),
-          .top_k = params.top_k.at(slot),
-          .top_p = params.top_p.at(slot),
-          .min_p = params.min_p.at(slot),
-          .exact_top_k = params.exact_top_k,
-          .top_n_sigma = extra.top_n_sigma.at(slot),
-          .typical_p = extra.typical_p.at(slot),
-          .epsilon_cutoff = extra.epsilon_cutoff.at(slot),
-          .eta_cutoff = extra.eta_cutoff.at(slot),
-          .xtc_threshold = extra.xtc_threshold.at(slot),
-          .xtc_probability = extra.xtc_probability.at(slot),
-          .dynatemp_range = extra.dynatemp_range.at(slot),
-          .dynatemp_exponent = extra.dynatemp_exponent.at(slot),
-          .min_keep = extra.min_keep.at(slot)};
+  RowParameters asked{{},
+                      inputs.invalid ? NAN : params.temperature.at(slot),
+                      params.top_k.at(slot),
+                      params.top_p.at(slot),
+                      params.min_p.at(slot),
+                      params.exact_top_k,
+                      params.extra.min_keep.at(slot)};
+  for_each_extra([&](ExtraRule, double& value, const auto& given) { value = given.at(slot); },
+                 asked, params.extra);
+  return asked;
 }
 
 i64 id_at(const void* ids, bool wide, u64 at) {

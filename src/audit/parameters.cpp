@@ -23,13 +23,14 @@ Tolerance tolerance_with(unsigned vocab, double rounding) {
 }  // namespace
 
 bool RowParameters::valid() const {
-  const auto is_size = [](double x) { return std::isfinite(x) && x >= 0; };
-  const auto is_fraction = [](double x) { return x >= 0 && x <= 1; };
-  const auto is_share = [](double x) { return x > 0 && x <= 1; };
-  return is_size(temperature) && is_share(top_p) && is_fraction(min_p) &&
-         std::isfinite(top_n_sigma) && is_share(typical_p) && is_fraction(epsilon_cutoff) &&
-         is_fraction(eta_cutoff) && is_fraction(xtc_threshold) && is_fraction(xtc_probability) &&
-         is_size(dynatemp_range) && is_size(dynatemp_exponent);
+  bool valid = std::isfinite(temperature) && temperature >= 0 && top_p > 0 && top_p <= 1 &&
+               min_p >= 0 && min_p <= 1;
+  for_each_extra(
+      [&](ExtraRule rule, double value) {
+        valid = valid && rule.range.contains(static_cast<float>(value));
+      },
+      *this);
+  return valid;
 }
 
 Tolerance own_tolerance(unsigned vocab) { return tolerance_with(vocab, 0); }

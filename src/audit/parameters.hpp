@@ -1,22 +1,17 @@
 // What a row asks of its chain, and how far a right sampler may be from float64 in doing that.
 #pragma once
 
+#include "core/stage_table.hpp"
+
 namespace srt::audit {
 
-struct RowParameters {
+/// XTC's probability is 0 or 1 once the coin is known.
+struct RowParameters : ExtraValues<double> {
   double temperature;
   long long top_k;
   double top_p;
   double min_p;
   bool exact_top_k;
-  double top_n_sigma;
-  double typical_p;
-  double epsilon_cutoff;
-  double eta_cutoff;
-  double xtc_threshold;
-  double xtc_probability;  ///< 0 or 1 once the coin is known.
-  double dynatemp_range;
-  double dynatemp_exponent;
   long long min_keep;
 
   [[nodiscard]] bool valid() const;

@@ -148,6 +148,14 @@ inline constexpr std::tuple kExtraStageInputs{
                .help = "The fewest tokens that a filter keeps"}),
 };
 
+/// Calls visit(input) for each parameter that turns a stage on.
+template <class Visit>
+void for_each_stage_switch(Visit visit) {
+  for_each_row(std::tuple_cat(kStageInputs, kExtraStageInputs), [&](const auto& input) {
+    if (input.rules.needs[0] == nullptr && input.rules.feature != &Spec::min_keep) visit(input);
+  });
+}
+
 inline constexpr std::tuple kPreparationInputs{
     list("bias_ids", &SampleArgs::bias_ids, &PreparationParams::bias_ids,
          {.feature = &Spec::logit_bias, .keyword = "logit_bias_ids"},

@@ -13,10 +13,7 @@ namespace {
 
 using enum Stage;
 
-constexpr auto kStageNames = std::to_array<std::string_view>(
-    {"temperature", "top_k", "top_p", "min_p", "top_n_sigma", "typical_p", "epsilon_cutoff",
-     "eta_cutoff", "xtc", "dynatemp"});
-static_assert(kStageNames.size() == kStageCount);
+static_assert(kStageNames[kStageCount - 1] != nullptr, "Each stage needs a name");
 
 /// Neighbours that may swap places without changing what a chain keeps. No other pair may.
 constexpr auto kCommuting =
@@ -78,7 +75,7 @@ Chain sorted(Chain chain) {
 
 }  // namespace
 
-std::string_view name_of(Stage stage) { return kStageNames.at(static_cast<std::size_t>(stage)); }
+std::string_view name_of(Stage stage) { return kStageNames[static_cast<std::size_t>(stage)]; }
 
 Chain chain_as_given(std::string_view text) {
   std::string spelled = lower_case(trimmed(text));
@@ -89,8 +86,8 @@ Chain chain_as_given(std::string_view text) {
   Chain chain{};
   for (const std::string& word : split(spelled, ',')) {
     const auto* const name = std::ranges::find(kStageNames, word);
-    if (name == kStageNames.end()) reject_chain(text);
-    const auto stage = static_cast<Stage>(name - kStageNames.begin());
+    if (name == std::end(kStageNames)) reject_chain(text);
+    const auto stage = static_cast<Stage>(name - std::begin(kStageNames));
     if (chain.has(stage))
       reject("chain", in_quotes(text), fmt::format("one that has {} only once", word));
     chain.stages[chain.size++] = stage;

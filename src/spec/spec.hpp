@@ -41,8 +41,8 @@ struct Spec {
   bool kept = false;
   bool gradient = false;
   bool sharded = false;
-  bool top_n_sigma =
-      false;  ///< In a canonical spec, these six say whether the chain has the stage.
+  // In a canonical spec, the next six say whether the chain has the stage.
+  bool top_n_sigma = false;
   bool typical_p = false;
   bool epsilon_cutoff = false;
   bool eta_cutoff = false;

@@ -54,8 +54,11 @@ inline void refuse_idle_flags(const SampleCommand& command) {
   readers.insert(readers.end(), {"dry_multiplier", "no_repeat_ngram_size"});
   require("history", readers);
   require("dry_breakers", {"dry_multiplier"});
-  require("min_keep", {"top_k", "top_p", "min_p", "top_n_sigma", "typical_p", "epsilon_cutoff",
-                       "eta_cutoff", "xtc_probability"});
+  Names filters;
+  ops::for_each_stage_switch([&](const auto& input) { filters.emplace_back(input.name); });
+  std::erase(filters, "temperature");
+  std::erase(filters, "dynatemp_range");
+  require("min_keep", filters);
 }
 
 }  // namespace srt::cli
