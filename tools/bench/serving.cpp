@@ -97,12 +97,7 @@ std::vector<Work> serving_work() {
                   .parameters = {kUsual},
                   .vocabs = {50257},
                   .batches = odd});
-  for (Work& one : work) {
-    one.name = "serving/" + one.name;
-    one.recorded = true;
-    one.draw_version = 2;
-  }
-  return work;
+  return on_recorded_rows("serving", std::move(work));
 }
 
 }  // namespace srt::bench

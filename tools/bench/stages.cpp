@@ -62,12 +62,7 @@ std::vector<Work> stage_work() {
   }
   add_behind_top_k("min-keep", [](Args& args) { args.min_keep = 4; });
   add_history_work(work);
-  for (Work& one : work) {
-    one.name = "stages/" + one.name;
-    one.recorded = true;
-    one.draw_version = 2;
-  }
-  return work;
+  return on_recorded_rows("stages", std::move(work));
 }
 
 }  // namespace srt::bench

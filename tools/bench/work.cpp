@@ -27,6 +27,15 @@ std::int32_t Work::largest_top_k() const {
   return std::ranges::max(parameters, {}, &Parameters::top_k).top_k;
 }
 
+std::vector<Work> on_recorded_rows(const std::string& group, std::vector<Work> work) {
+  for (Work& one : work) {
+    one.name = group + "/" + one.name;
+    one.recorded = true;
+    one.draw_version = 2;
+  }
+  return work;
+}
+
 std::vector<Work> all_work() {
   const Bar wide{{2, 12}, {1.25, 5}};
   const Bar hostile{{6, 40}, {3, 15}};

@@ -147,7 +147,10 @@ struct Work {
 
 std::vector<Work> all_work();
 
-/// The part of that which stands for a server's traffic.
+/// Names the work as part of `group`, and has it drawn from a recording with version 2.
+std::vector<Work> on_recorded_rows(const std::string& group, std::vector<Work> work);
+
+/// The part of all the work which stands for a server's traffic.
 std::vector<Work> serving_work();
 
 /// The part that has extra stages, or reads the history in order.
