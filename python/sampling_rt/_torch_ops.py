@@ -2,7 +2,8 @@
 
 An op writes its outputs and returns nothing. torch allows it 64 arguments, so only the usual
 tensors have one each. Plain values come in a list for each type, the other tensors come in one last
-list, and `names` has the keywords of both in order. Saved exports depend on the arguments' order.
+list, and `names` has the keywords of both in order. That is each op's overload `packed`. Saved
+exports depend on its arguments, so a new tensor goes in the last list.
 """
 
 from typing import Any
@@ -12,6 +13,7 @@ import torch
 from . import _core
 from ._arrays import Integer, Real
 from ._options import StageOptions
+from ._released_ops import Call, released_ops
 from ._torch import Torch
 
 _EAGER = Torch(torch)
@@ -25,6 +27,18 @@ _STAGE_OPTIONS = tuple(StageOptions.__annotations__)
 _TENSOR = "*"
 
 
+def _register(operation: str, overload: str, schema: list[str], call_of: Call) -> None:
+    qualified = f"sampling_rt::{operation}{overload}"
+    tags = [torch.Tag.needs_fixed_stride_order]
+    torch.library.define(qualified, f"({', '.join(schema)}) -> ()", tags=tags)
+    torch.library.impl(
+        qualified,
+        "CompositeExplicitAutograd",
+        lambda *arguments: _EAGER.run(operation, *call_of(*arguments)),
+    )
+    torch.library.register_fake(qualified, lambda *arguments: None)
+
+
 def _define(operation: str) -> tuple[list[str], list[str], dict[str, str]]:
     """Returns the tensors that have an argument, the other tensors, and each plain value's list."""
     keywords = _core.KEYWORDS[operation]
@@ -35,7 +49,7 @@ def _define(operation: str) -> tuple[list[str], list[str], dict[str, str]]:
         listed.append("seed")
     tensors = [name for name in keywords if keywords[name] not in _LISTS and name not in listed]
 
-    def run(names: str, *arguments: Any) -> None:
+    def call_of(names: str, *arguments: Any) -> tuple[Any, dict[str, Any]]:
         values = dict(zip(_LISTS, map(iter, arguments), strict=False))
         # torch leaves out the last arguments, if they are None.
         arrays = zip([*tensors, _TENSOR], arguments[len(_LISTS) :], strict=False)
@@ -43,7 +57,7 @@ def _define(operation: str) -> tuple[list[str], list[str], dict[str, str]]:
         values[_TENSOR] = iter(given.pop(_TENSOR, ()))
         for name in names.split():
             given[name.removeprefix(_TENSOR)] = next(values[lists.get(name, _TENSOR)])
-        _EAGER.run(operation, given[tensors[0]], given)
+        return given[tensors[0]], given
 
     schema = ["str names", *(f"{sort}[] {takes}s" for takes, sort in _LISTS.items())]
     for name in tensors:
@@ -51,15 +65,13 @@ def _define(operation: str) -> tuple[list[str], list[str], dict[str, str]]:
         schema.append(f"Tensor{written}? {name}=None")
     if listed:
         schema.append("Tensor[]? tensors=None")
-    qualified = f"sampling_rt::{operation}"
-    tags = [torch.Tag.needs_fixed_stride_order]
-    torch.library.define(qualified, f"({', '.join(schema)}) -> ()", tags=tags)
-    torch.library.impl(qualified, "CompositeExplicitAutograd", run)
-    torch.library.register_fake(qualified, lambda *arguments: None)
+    _register(operation, ".packed", schema, call_of)
     return tensors, listed, lists
 
 
 _ARGUMENTS = {operation: _define(operation) for operation in _core.KEYWORDS}
+for _operation, _schema, _call_of in released_ops():
+    _register(_operation, "", _schema, _call_of)
 _REALS = dict(_core.REAL_PARAMETERS)
 _STAGES = tuple(_core.STAGES)
 
@@ -130,7 +142,7 @@ class _Traced(Torch):
                 values[lists[name]].append(value - 2**64 if wraps else value)
             else:
                 raise TypeError(f"{name} must be a tensor in a traced call")
-        op = getattr(torch.ops.sampling_rt, operation)
+        op = getattr(torch.ops.sampling_rt, operation).packed
         last = [others] if others else []
         op(" ".join(names), *values.values(), *[arrays.get(name) for name in tensors], *last)
 

@@ -123,7 +123,7 @@ def test_a_step_with_every_feature_is_one_op_and_gives_what_the_released_layout_
     ran = []
     with Recorder():
         sampler(logits, out=out)
-    assert ran == ["sampling_rt.sample.default"]
+    assert ran == ["sampling_rt.sample.packed"]
     assert as_lists(out) == expected_step(logits, slots.tolist())
 
 

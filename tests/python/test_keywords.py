@@ -46,7 +46,7 @@ def test_the_type_hints_name_every_keyword(operation):
 
 @pytest.mark.parametrize("operation", _core.KEYWORDS)
 def test_a_torch_op_has_every_array_and_writes_only_outputs(operation):
-    arguments = getattr(torch.ops.sampling_rt, operation).default._schema.arguments
+    arguments = getattr(torch.ops.sampling_rt, operation).packed._schema.arguments
     written = {one.name: one.alias_info is not None for one in arguments if one.has_default_value()}
     _, listed, _ = _torch_ops._ARGUMENTS[operation]
     if listed:

@@ -1,5 +1,8 @@
 """Every tracer records the op, or raises."""
 
+import json
+from pathlib import Path
+
 import pytest
 import torch
 from support import rows, run_python
@@ -60,6 +63,13 @@ os.chdir({str(tmp_path)!r})
 print([part.tolist() for part in torch.export.load("step.pt2").module()(torch.load("logits.pt"))])
 """
     assert run_python("-c", code).stdout.strip() == str([part.tolist() for part in Step()(SECOND)])
+
+
+def test_an_export_that_a_release_saved_gives_that_releases_results():
+    folder = Path(__file__).parents[1] / "release" / "0.1.0"
+    program = torch.export.load(folder / "export.pt2")
+    results = program.module()(*program.example_inputs[0])
+    assert [part.tolist() for part in results] == json.loads((folder / "export.json").read_text())
 
 
 def test_floats_that_change_take_two_compiles_and_are_still_checked(device):

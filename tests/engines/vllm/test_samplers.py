@@ -307,7 +307,7 @@ def test_a_step_with_every_fused_edit_is_one_launch_and_no_other_op():
     with Recorder():
         ours.sampler.apply_staged_writes()
         ours.sample(logits, batch)
-    assert ran == ["sampling_rt.sample.default"]
+    assert ran == ["sampling_rt.sample.packed"]
 
 
 @pytest.mark.parametrize("mode", MODES)
