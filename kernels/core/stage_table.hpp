@@ -67,7 +67,7 @@ struct ExtraValues {
 struct ExtraRule {
   Stage stage;
   Range range;
-  float off = 0;
+  float off = 0;         ///< The default.
   bool switches = true;  ///< Otherwise it only tunes a stage that another parameter turns on.
 
   [[nodiscard]] constexpr bool turns_on(float value) const {
@@ -77,15 +77,15 @@ struct ExtraRule {
 
 /// Calls visit(rule, member...) for each parameter, with that member of each of `values`.
 template <class Visit, class... Values>
-void for_each_extra(Visit visit, Values&... values) {
+constexpr void for_each_extra(Visit visit, Values&... values) {
   visit(ExtraRule{Stage::top_n_sigma, kFinite}, values.top_n_sigma...);
   visit(ExtraRule{Stage::typical_p, kTopPs, 1}, values.typical_p...);
   visit(ExtraRule{Stage::epsilon_cutoff, kFractions}, values.epsilon_cutoff...);
   visit(ExtraRule{Stage::eta_cutoff, kFractions}, values.eta_cutoff...);
-  visit(ExtraRule{Stage::xtc, kFractions, 0, false}, values.xtc_threshold...);
+  visit(ExtraRule{Stage::xtc, kFractions, 0.1F, false}, values.xtc_threshold...);
   visit(ExtraRule{Stage::xtc, kFractions}, values.xtc_probability...);
   visit(ExtraRule{Stage::dynatemp, kNotNegative}, values.dynatemp_range...);
-  visit(ExtraRule{Stage::dynatemp, kNotNegative, 0, false}, values.dynatemp_exponent...);
+  visit(ExtraRule{Stage::dynatemp, kNotNegative, 1, false}, values.dynatemp_exponent...);
 }
 
 }  // namespace srt

@@ -17,13 +17,14 @@ from ._after_torch import register_ops_with_torch
 from ._audit import AuditReport, audit, audit_verified
 from ._core import ROW_BAD_ID, ROW_BAD_PARAMETER, ROW_EMPTY, ROW_NAN, VERSION, Error
 from ._filter import filter
-from ._options import RowOptions, StageOptions
+from ._options import RowOptions
 from ._paths import get_cmake_dir, get_include, get_library
 from ._pinned import Sampler, Scorer, SpecFields, Verifier
 from ._report import ReportOptions
 from ._runtime import Stats, configure, describe_system, manifest, prewarm, stats, take_row_status
 from ._sample import SampleOptions, SampleResult, row_seed, sample
 from ._score import ScoreOptions, ScoreResult, score
+from ._stages import StageOptions
 from ._topk import topk
 from ._verify import TreeOptions, VerifyOptions, VerifyResult, verify
 

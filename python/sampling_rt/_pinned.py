@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import copy
 import json
-from typing import TYPE_CHECKING, Any, ClassVar, Literal, NamedTuple, TypedDict
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, NamedTuple
 
 from . import _core, _runtime
 from ._arrays import Array, Kind, settle_seed
@@ -13,6 +13,7 @@ from ._options import is_array_pair, split_bias
 from ._report import Mode
 from ._sample import SAMPLE_OPTIONS, SampleResult, add_sample_outputs
 from ._score import SCORE_OPTIONS, ScoreResult, finish_score
+from ._stages import StageFields
 from ._verify import VERIFY_OPTIONS, Rule, VerifyResult, add_verify_outputs
 
 if TYPE_CHECKING:
@@ -27,7 +28,7 @@ _OUTPUTS = frozenset({"out", "logprobs", "entropy", "kept"})
 _PASSED_ON = SAMPLE_OPTIONS - _FIXED - {"logit_bias", "token_dtype"}
 
 
-class SpecFields(TypedDict, total=False):
+class SpecFields(StageFields, total=False):
     """The fields of a spec that every pinned module has. Each feature is off by default.
 
     Attributes:
@@ -36,11 +37,12 @@ class SpecFields(TypedDict, total=False):
         bans: Whether calls may have allowed tokens, banned tokens and bad words. The last also need
             `penalties`, since they read the output.
         entropy: Whether calls may ask for it. Likewise `kept`, for the kept set.
-        top_n_sigma: Whether calls may have that stage, which takes its place in the chain hf or
-            llamacpp. Likewise `typical_p`, `epsilon_cutoff`, `eta_cutoff`, `xtc` and `dynatemp`. A
-            chain that lists a stage turns it on too.
         min_keep: Whether calls may have it. Likewise `penalty_last_n`, `dry` and `no_repeat_ngram`,
             which also turn `penalties` on.
+
+    Each extra stage has a field of its name too, such as `typical_p` or `xtc`. It says whether
+    calls may have that stage, which then takes its place in the chain hf or llamacpp. A chain that
+    lists a stage turns it on as well.
     """
 
     k: int
@@ -55,12 +57,6 @@ class SpecFields(TypedDict, total=False):
     logprobs: Mode | None
     entropy: bool
     kept: bool
-    top_n_sigma: bool
-    typical_p: bool
-    epsilon_cutoff: bool
-    eta_cutoff: bool
-    xtc: bool
-    dynatemp: bool
     min_keep: bool
     penalty_last_n: bool
     dry: bool

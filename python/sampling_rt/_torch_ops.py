@@ -12,8 +12,8 @@ import torch
 
 from . import _core
 from ._arrays import Integer, Real
-from ._options import StageOptions
 from ._released_ops import Call, released_ops
+from ._stages import StageOptions
 from ._torch import Torch
 
 _EAGER = Torch(torch)

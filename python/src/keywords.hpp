@@ -85,7 +85,7 @@ inline void require_needs(const Arguments& given, const char* name,
     return;
   reject(name, "set",
          fmt::format("off without {}{}", fmt::join(needs, " or "),
-                     rules.feature == nullptr ? "" : "; pass that, even if it is empty"));
+                     rules.feature ? "; pass that, even if it is empty" : ""));
 }
 
 inline Dtypes dtypes_of(ops::Elements elements) {
@@ -141,7 +141,7 @@ void read_inputs(Arguments& given, const Inputs& inputs, const Extents& rows, st
       args.*input.lists =
           given.lists(input.keyword(), dtypes_of(input.rules.elements), count,
                       input.rules.needs_two_axes && !rows.empty() ? kMany : kOneOrMany);
-      if (input.rules.feature != nullptr) spec.*feature_field(input.rules.feature).given = 1;
+      if (input.rules.feature) spec.*feature_field(input.rules.feature).given = 1;
     } else {
       if (!given.has(input.name)) return;
       given.parameter(input.name, input.rules.by_row ? batch : count, args.*input.scalar,
@@ -150,7 +150,7 @@ void read_inputs(Arguments& given, const Inputs& inputs, const Extents& rows, st
       // The library knows the vocab, and so whether such a number is on.
       if (input.rules.counts_tokens && (args.*input.array).data == nullptr) return;
       require_needs(given, input.name, input.rules);
-      if (input.rules.feature != nullptr) spec.*feature_field(input.rules.feature).given = 1;
+      if (input.rules.feature) spec.*feature_field(input.rules.feature).given = 1;
     }
   });
 }

@@ -40,8 +40,8 @@ void widen_to_pinned(const Arguments& given, sampling_rt_spec& implied) {
   for_each_row(kSpecFields, [&]<class Value, class Given>(const SpecField<Value, Given>& field) {
     if constexpr (std::is_same_v<Value, bool>) {
       if (field.rules.is_keyword) return;
-      require_feature(field.name, implied.*field.given != 0, pinned.*field.member);
-      implied.*field.given = pinned.*field.member ? 1 : 0;
+      require_feature(field.name, implied.*field.given != 0, field.of(pinned));
+      implied.*field.given = field.of(pinned) ? 1 : 0;
     }
   });
   require_feature("logprobs", implied.logprobs != SAMPLING_RT_LOGPROBS_NONE,

@@ -10,4 +10,10 @@ constexpr void for_each_row(const Table& table, Visit visit) {
   std::apply([&](const auto&... rows) { (visit(rows), ...); }, table);
 }
 
+/// The table that has make(row) for each row of an array.
+template <class Array, class Make>
+constexpr auto rows_from(const Array& array, Make make) {
+  return std::apply([&](const auto&... rows) { return std::tuple{make(rows)...}; }, array);
+}
+
 }  // namespace srt

@@ -44,7 +44,7 @@ struct Config {
 )";
   for_each_row(kSpecFields, [&](const auto& field) {
     text += fmt::format("  static constexpr auto {} = {};\n", constant_for(field.name),
-                        literal(spec.*field.member));
+                        literal(field.of(spec)));
   });
   return text + "};\n}\n";
 }

@@ -6,8 +6,8 @@
 
 namespace srt::ops {
 
-void require_feature(const Spec& spec, std::string_view field, bool Spec::* feature) {
-  if (feature == nullptr || spec.*feature) return;
+void require_feature(const Spec& spec, std::string_view field, Feature feature) {
+  if (feature.is_on(spec)) return;
   fail(Fault::invalid_argument, "{} is set, but the spec's {} is off", field,
        feature_field(feature).name);
 }

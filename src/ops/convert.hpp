@@ -10,8 +10,8 @@ namespace srt::ops {
 /// Refuses a field that the call would not read.
 void refuse_unread(std::string_view field, bool is_set, std::string_view where);
 
-/// Refuses a field that is set, if the spec lacks its `feature`. That may be null.
-void require_feature(const Spec& spec, std::string_view field, bool Spec::* feature);
+/// Refuses a field that is set, if the spec lacks its `feature`.
+void require_feature(const Spec& spec, std::string_view field, Feature feature);
 
 /// For a parameter that is on, though the spec does not allow that.
 [[noreturn]] void refuse_parameter(const Spec& spec, std::string_view field,

@@ -8,6 +8,7 @@
 #include "common/tables.hpp"
 #include "core/request.hpp"
 #include "core/verify_params.hpp"
+#include "spec/extra_stages.hpp"
 #include "spec/spec.hpp"
 
 namespace srt::ops {
@@ -17,7 +18,7 @@ struct ParameterRules {
   bool counts_tokens = false;       ///< It is also off below 0, and from the vocab up.
   bool off_below = false;           ///< It is also off below its default.
   std::optional<Stage> stage = {};  ///< It must be off unless the chain has this.
-  bool Spec::* feature = nullptr;   ///< It must be off unless the spec has this.
+  Feature feature = {};             ///< It must be off unless the spec has this.
 
   /// In Python, where the spec is implied, it must be off without one of these keywords.
   std::array<const char*, 5> needs = {};
@@ -51,8 +52,8 @@ enum class Elements { integers, words, reals };
 struct ListRules {
   Elements elements = Elements::integers;
   u32 most_width = ~0U;
-  bool Spec::* feature = nullptr;  ///< It must be absent unless the spec has this.
-  const char* keyword = nullptr;   ///< In Python, if that is not its name.
+  Feature feature = {};           ///< It must be absent unless the spec has this.
+  const char* keyword = nullptr;  ///< In Python, if that is not its name.
 
   /// In Python it must have two axes if the logits do, since one could be taken for a column.
   bool needs_two_axes = false;
@@ -106,47 +107,28 @@ inline constexpr std::tuple kStageInputs{
               {.range = kFractions, .stage = Stage::min_p, .help = "Off at 0"}),
 };
 
-inline constexpr std::tuple kExtraStageInputs{
-    parameter("top_n_sigma", &SampleArgs::top_n_sigma, "top_n_sigmas", &SampleArgs::top_n_sigmas,
-              &ExtraStageParams::top_n_sigma, 0,
-              {.off_below = true, .feature = &Spec::top_n_sigma, .help = "Off at 0"}),
-    parameter("typical_p", &SampleArgs::typical_p, "typical_ps", &SampleArgs::typical_ps,
-              &ExtraStageParams::typical_p, 1,
-              {.range = kTopPs, .feature = &Spec::typical_p, .help = "Off at 1"}),
-    parameter("epsilon_cutoff", &SampleArgs::epsilon_cutoff, "epsilon_cutoffs",
-              &SampleArgs::epsilon_cutoffs, &ExtraStageParams::epsilon_cutoff, 0,
-              {.range = kFractions, .feature = &Spec::epsilon_cutoff, .help = "Off at 0"}),
-    parameter("eta_cutoff", &SampleArgs::eta_cutoff, "eta_cutoffs", &SampleArgs::eta_cutoffs,
-              &ExtraStageParams::eta_cutoff, 0,
-              {.range = kFractions, .feature = &Spec::eta_cutoff, .help = "Off at 0"}),
-    parameter("xtc_threshold", &SampleArgs::xtc_threshold, "xtc_thresholds",
-              &SampleArgs::xtc_thresholds, &ExtraStageParams::xtc_threshold, 0.1F,
-              {.range = kFractions,
-               .feature = &Spec::xtc,
-               .needs = {"xtc_probability"},
-               .help = "The probability from which a token is a top choice"}),
-    parameter("xtc_probability", &SampleArgs::xtc_probability, "xtc_probabilities",
-              &SampleArgs::xtc_probabilities, &ExtraStageParams::xtc_probability, 0,
-              {.range = kFractions,
-               .feature = &Spec::xtc,
-               .help = "How often the top choices are excluded"}),
-    parameter("dynatemp_range", &SampleArgs::dynatemp_range, "dynatemp_ranges",
-              &SampleArgs::dynatemp_ranges, &ExtraStageParams::dynatemp_range, 0,
-              {.range = kNotNegative,
-               .feature = &Spec::dynatemp,
-               .help = "How far the entropy moves the temperature"}),
-    parameter("dynatemp_exponent", &SampleArgs::dynatemp_exponent, "dynatemp_exponents",
-              &SampleArgs::dynatemp_exponents, &ExtraStageParams::dynatemp_exponent, 1,
-              {.range = kNotNegative,
-               .feature = &Spec::dynatemp,
-               .needs = {"dynatemp_range"},
-               .help = "The power of the entropy that moves it"}),
+constexpr auto extra_input(const ExtraParameter& row) {
+  const ExtraRule rule = row.rule();
+  ParameterRules rules{.range = rule.range,
+                       .off_below = rule.range.low < 0,
+                       .feature = rule.stage,
+                       .help = row.help};
+  for (const ExtraParameter& other : kExtraParameters) {
+    if (!rule.switches && other.rule().switches && other.rule().stage == rule.stage)
+      rules.needs = {other.name};
+  }
+  return parameter(row.name, row.scalar, row.array_name, row.array, row.member, rule.off, rules);
+}
+
+inline constexpr auto kMinKeepInput =
     parameter("min_keep", &SampleArgs::min_keep, "min_keeps", &SampleArgs::min_keeps,
               &ExtraStageParams::min_keep, 1,
               {.off_below = true,
                .feature = &Spec::min_keep,
-               .help = "The fewest tokens that a filter keeps"}),
-};
+               .help = "The fewest tokens that a filter keeps"});
+
+inline constexpr auto kExtraStageInputs =
+    std::tuple_cat(rows_from(kExtraParameters, extra_input), std::tuple{kMinKeepInput});
 
 /// Calls visit(input) for each parameter that turns a stage on.
 template <class Visit>
@@ -320,8 +302,7 @@ bool is_off(const Input& input, Scalar scalar) {
 
 /// Whether the spec lets a parameter be on.
 inline bool allows(const Spec& spec, const ParameterRules& rules) {
-  return (!rules.stage || spec.chain.has(*rules.stage)) &&
-         (rules.feature == nullptr || spec.*rules.feature);
+  return (!rules.stage || spec.chain.has(*rules.stage)) && rules.feature.is_on(spec);
 }
 
 }  // namespace srt::ops

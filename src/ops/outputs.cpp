@@ -75,7 +75,7 @@ void refuse_draw(const Spec& spec, const SampleArgs& args, std::string_view wher
                 where);
   refuse_unread("draws", args.draws != 1, where);
   refuse_unread("draw_version", args.draw_version != 0, where);
-  if (spec.xtc) return;  // Its coin reads the rest.
+  if (spec.chain.has(Stage::xtc)) return;  // Its coin reads the rest.
   refuse_unread("seed", args.seed != 0 || args.seeds.data != nullptr, where);
   if (args.banned_until == kForever && args.banned_untils.data == nullptr &&
       (args.position != 0 || args.positions.data != nullptr))

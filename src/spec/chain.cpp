@@ -7,6 +7,7 @@
 
 #include "common/error.hpp"
 #include "common/text.hpp"
+#include "spec/extra_stages.hpp"
 
 namespace srt {
 namespace {
@@ -34,16 +35,10 @@ struct Preset {
 };
 
 constexpr auto kPresets = std::to_array<Preset>({
-    {"hf",
-     {10,
-      {dynatemp, temperature, top_n_sigma, top_k, top_p, min_p, typical_p, epsilon_cutoff,
-       eta_cutoff, xtc}}},
+    {"hf", kHfOrder},
     {"vllm", {4, {temperature, min_p, top_k, top_p}}},
     {"joint", {4, {temperature, top_p, top_k, min_p}}},
-    {"llamacpp",
-     {10,
-      {top_n_sigma, top_k, typical_p, top_p, min_p, epsilon_cutoff, eta_cutoff, xtc, dynatemp,
-       temperature}}},
+    {"llamacpp", kLlamaCppOrder},
     {"mlx", {4, {top_p, min_p, top_k, temperature}}},
 });
 

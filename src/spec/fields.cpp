@@ -81,15 +81,16 @@ Json json_of(const std::optional<Dtype>& dtype) { return dtype ? json_of(*dtype)
 
 template <class Value, class Given, class Read>
 void assign(Spec& spec, const SpecField<Value, Given>& field, const Read& read) {
-  Value& value = spec.*field.member;
-  if constexpr (std::is_same_v<Value, u32>) {
-    value = field.rules.narrow(spec, read);
+  if constexpr (std::is_same_v<Value, bool>) {
+    field.member.set(spec, read);
+  } else if constexpr (std::is_same_v<Value, u32>) {
+    spec.*field.member = field.rules.narrow(spec, read);
   } else {
-    value = read;
+    spec.*field.member = read;
   }
   // A chain is at its default only when none is given.
   if (!field.rules.applies(spec) &&
-      (std::is_same_v<Value, Chain> || value != kDefaults.*field.member)) {
+      (std::is_same_v<Value, Chain> || field.of(spec) != field.of(kDefaults))) {
     fail(Fault::invalid_argument, "{} is set, but a {} spec has no such field", field.name,
          name_of(spec.op));
   }
@@ -103,23 +104,12 @@ std::vector<std::string_view> spec_field_names() {
   return names;
 }
 
-bool Spec::* feature_of(Stage stage) {
-  bool Spec::* found = nullptr;
-  for_each_row(kSpecFields, [&]<class Value, class Given>(const SpecField<Value, Given>& field) {
-    if constexpr (std::is_same_v<Value, bool>) {
-      if (field.name == name_of(stage)) found = field.member;
-    }
-  });
-  return found;
-}
-
 sampling_rt_spec default_spec() {
   sampling_rt_spec spec{};
   for_each_row(kSpecFields, [&]<class Value, class Given>(const SpecField<Value, Given>& field) {
     if (field.rules.required(kDefaults)) return;
-    if constexpr (HasChoices<Value>)
-      spec.*field.given = choice_of(kDefaults.*field.member).constant;
-    if constexpr (std::is_arithmetic_v<Value>) spec.*field.given = kDefaults.*field.member;
+    if constexpr (HasChoices<Value>) spec.*field.given = choice_of(field.of(kDefaults)).constant;
+    if constexpr (std::is_arithmetic_v<Value>) spec.*field.given = field.of(kDefaults);
   });
   return spec;
 }
@@ -147,9 +137,9 @@ Spec spec_from_json(const Json& given) {
 Json to_json(const Spec& spec) {
   Json json = Json::object();
   for_each_row(kSpecFields, [&](const auto& field) {
-    const auto& value = spec.*field.member;
+    const auto value = field.of(spec);
     if (field.rules.applies(spec) &&
-        (value != kDefaults.*field.member || field.rules.always_written(spec)))
+        (value != field.of(kDefaults) || field.rules.always_written(spec)))
       json[field.name] = json_of(value);
   });
   return json;

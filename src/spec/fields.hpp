@@ -3,6 +3,7 @@
 #pragma once
 
 #include "common/tables.hpp"
+#include "spec/extra_stages.hpp"
 #include "spec/spec.hpp"
 
 namespace srt {
@@ -40,10 +41,18 @@ struct FieldRules {
 template <class Value, class Given>
 struct SpecField {
   const char* name;
-  Value Spec::* member;
+  std::conditional_t<std::is_same_v<Value, bool>, Feature, Value Spec::*> member;
   Given sampling_rt_spec::* given;
   const char* help;
   FieldRules rules;
+
+  [[nodiscard]] constexpr Value of(const Spec& spec) const {
+    if constexpr (std::is_same_v<Value, bool>) {
+      return member.is_on(spec);
+    } else {
+      return spec.*member;
+    }
+  }
 };
 
 template <class Value, class Given>
@@ -57,8 +66,7 @@ u32 checked_vocab(const Spec& spec, std::int64_t vocab);
 u32 checked_draft_vocab(const Spec& spec, std::int64_t vocab);
 u32 checked_k(const Spec& spec, std::int64_t k);
 
-/// In the order of canonical JSON.
-inline constexpr std::tuple kSpecFields{
+inline constexpr std::tuple kMemberFields{
     field("op", &Spec::op, &sampling_rt_spec::op, "The operation",
           {.always_written = when::always}),
     field("dtype", &Spec::dtype, &sampling_rt_spec::dtype, "Of the logits or scores",
@@ -116,18 +124,6 @@ inline constexpr std::tuple kSpecFields{
     field("sharded", &Spec::sharded, &sampling_rt_spec::sharded,
           "For sample and score, whether ranks divide the columns of the logits",
           {.applies = when::shards}),
-    field("top_n_sigma", &Spec::top_n_sigma, &sampling_rt_spec::top_n_sigma,
-          "Whether the chain has top-n-sigma", {.applies = when::samples}),
-    field("typical_p", &Spec::typical_p, &sampling_rt_spec::typical_p,
-          "Whether the chain has locally typical sampling", {.applies = when::samples}),
-    field("epsilon_cutoff", &Spec::epsilon_cutoff, &sampling_rt_spec::epsilon_cutoff,
-          "Whether the chain has the epsilon cut-off", {.applies = when::samples}),
-    field("eta_cutoff", &Spec::eta_cutoff, &sampling_rt_spec::eta_cutoff,
-          "Whether the chain has the eta cut-off", {.applies = when::samples}),
-    field("xtc", &Spec::xtc, &sampling_rt_spec::xtc,
-          "Whether the chain can exclude the top choices", {.applies = when::samples}),
-    field("dynatemp", &Spec::dynatemp, &sampling_rt_spec::dynatemp,
-          "Whether the chain has a dynamic temperature", {.applies = when::samples}),
     field("min_keep", &Spec::min_keep, &sampling_rt_spec::min_keep,
           "Whether calls may put a floor on what filters keep", {.applies = when::samples}),
     field("penalty_last_n", &Spec::penalty_last_n, &sampling_rt_spec::penalty_last_n,
@@ -138,16 +134,25 @@ inline constexpr std::tuple kSpecFields{
           "Whether calls may ban repeated n-grams", {.applies = when::samples}),
 };
 
+constexpr SpecField<bool, std::int32_t> stage_field(const ExtraStage& row) {
+  return {kStageNames[static_cast<u32>(row.stage)],
+          row.stage,
+          row.field,
+          row.help,
+          {.applies = when::samples}};
+}
+
+/// In the order of canonical JSON.
+inline constexpr auto kSpecFields =
+    std::tuple_cat(kMemberFields, rows_from(kExtraStages, stage_field));
+
 std::vector<std::string_view> spec_field_names();
 
 /// What sampling_rt_spec_init() gives. The fields that have no default are 0.
 sampling_rt_spec default_spec();
 
-/// The field that has the name of an extra stage, and turns that on.
-bool Spec::* feature_of(Stage stage);
-
 /// The field that turns a feature on.
-constexpr SpecField<bool, std::int32_t> feature_field(bool Spec::* feature) {
+constexpr SpecField<bool, std::int32_t> feature_field(Feature feature) {
   SpecField<bool, std::int32_t> found{};
   for_each_row(kSpecFields, [&]<class Value, class Given>(const SpecField<Value, Given>& row) {
     if constexpr (std::is_same_v<Value, bool>) {

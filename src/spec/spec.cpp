@@ -21,15 +21,7 @@ void settle_selector(Spec& spec) {
   spec.vocab = spec.vocab <= kShortRow ? kShortRow : kMaxVocab;
 }
 
-/// Makes the chain and the fields of its extra stages agree.
 void settle_stages(Spec& spec) {
-  for (u32 number = 0; number < kStageCount; ++number) {
-    const auto stage = static_cast<Stage>(number);
-    if (!is_extra(stage)) continue;
-    bool& on = spec.*feature_of(stage);
-    if (on) spec.chain = with_stage(spec.chain, stage);
-    on = spec.chain.has(stage);
-  }
   spec.chain = canonical(spec.chain);
   if (!spec.is_staged() && !spec.reads_history()) return;
   constexpr std::string_view kWhich =

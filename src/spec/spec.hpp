@@ -41,13 +41,6 @@ struct Spec {
   bool kept = false;
   bool gradient = false;
   bool sharded = false;
-  // In a canonical spec, the next six say whether the chain has the stage.
-  bool top_n_sigma = false;
-  bool typical_p = false;
-  bool epsilon_cutoff = false;
-  bool eta_cutoff = false;
-  bool xtc = false;
-  bool dynatemp = false;
   bool min_keep = false;
   bool penalty_last_n = false;
   bool dry = false;
@@ -75,6 +68,30 @@ struct Spec {
                         sharded,        is_staged(),
                         reads_history()}
         .shared_bytes();
+  }
+};
+
+/// What a spec has on or off: a member, or an extra stage, which is on if the chain has it.
+struct Feature {
+  bool Spec::* member = nullptr;
+  std::optional<Stage> stage;
+
+  /// The feature of an input that needs none.
+  constexpr Feature() = default;
+  constexpr Feature(bool Spec::* own) : member(own) {}
+  constexpr Feature(Stage extra) : stage(extra) {}
+
+  bool operator==(const Feature&) const = default;
+  constexpr explicit operator bool() const { return member != nullptr || stage; }
+
+  [[nodiscard]] constexpr bool is_on(const Spec& spec) const {
+    return stage ? spec.chain.has(*stage) : member == nullptr || spec.*member;
+  }
+
+  /// Off leaves a stage in a chain that lists it.
+  void set(Spec& spec, bool on) const {
+    if (member != nullptr) spec.*member = on;
+    if (stage && on) spec.chain = with_stage(spec.chain, *stage);
   }
 };
 

@@ -57,6 +57,12 @@ std::size_t offset_of(Member Struct::* member) {
                                   reinterpret_cast<const char*>(&any));
 }
 
+/// A stage has no member, so it gets a place past them all.
+std::size_t offset_of(Feature feature) {
+  return feature.stage ? sizeof(Spec) + static_cast<u32>(*feature.stage)
+                       : offset_of(feature.member);
+}
+
 /// Every array and every list of the struct has a row, but for those that are converted `by_hand`.
 template <class Args, class Inputs>
 void check_against(const std::string& name, const Inputs& inputs,
@@ -107,12 +113,12 @@ TEST_CASE("each stage has a parameter, and a plain one has a twin of it for draf
     if (input.rules.stage) stages.insert(*input.rules.stage);
     twins[std::string("draft_") + input.name] = {offset_of(input.member), input.off};
   });
-  for (u32 number = 0; number < kStageCount; ++number) {
-    const auto stage = static_cast<Stage>(number);
-    for_each_row(ops::kExtraStageInputs, [&](const auto& input) {
-      if (is_extra(stage) && input.rules.feature == feature_of(stage)) stages.insert(stage);
-    });
-  }
+  for_each_row(ops::kExtraStageInputs, [&](const auto& input) {
+    if (const std::optional<Stage> stage = input.rules.feature.stage) {
+      stages.insert(*stage);
+      CHECK(feature_field(*stage).name == name_of(*stage));
+    }
+  });
   CHECK(stages.size() == kStageCount);
   std::map<std::string, std::pair<std::size_t, double>> drafts;
   for_each_row(ops::kDraftInputs, [&](const auto& input) {

@@ -37,13 +37,13 @@ template <class Value, class Given>
 std::string help_for(const SpecField<Value, Given>& field) {
   const Spec defaults;
   if constexpr (std::is_same_v<Value, bool>) {
-    return fmt::format("{}: true or false (default {})", field.help, defaults.*field.member);
+    return fmt::format("{}: true or false (default {})", field.help, field.of(defaults));
   } else if constexpr (HasChoices<Value>) {
     const std::string help =
         fmt::format("{}: {}", field.help, fmt::join(choice_names<Value>(), ", "));
     return field.rules.required(defaults)
                ? help
-               : fmt::format("{} (default {})", help, name_of(defaults.*field.member));
+               : fmt::format("{} (default {})", help, name_of(field.of(defaults)));
   } else {
     return field.help;
   }

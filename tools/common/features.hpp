@@ -9,7 +9,7 @@ namespace srt::tools {
 inline void turn_on_features(const sampling_rt_sample_args& args, sampling_rt_spec& spec) {
   for_each_row(ops::kSampleArgsInputs, [&]<class Input>(const Input& input) {
     if constexpr (!ops::IsList<Input>) {
-      if (input.rules.feature != nullptr && !ops::is_off(input, args.*input.scalar))
+      if (input.rules.feature && !ops::is_off(input, args.*input.scalar))
         spec.*feature_field(input.rules.feature).given = 1;
     }
   });
