@@ -41,7 +41,7 @@ struct Step {
   u32 position;  ///< Its element of the positions.
   u32 ahead;     ///< How far it lies past that position.
 
-  static Step of(u32 row) { return {row, row, row, 0}; }
+  static Step of(u32 row, u32 ahead = 0) { return {row, row, row, ahead}; }
 };
 
 /// All that the host needs to find a row's values.

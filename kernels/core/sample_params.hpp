@@ -12,9 +12,7 @@ struct SampleParams : ReportParams {
   u32 draw_version;  ///< 1 or 2; see core/draw.hpp.
 
   using DistributionParams::random;
-  [[nodiscard]] RandomSource random(u32 row, u32 draw) const {
-    return random({row, row, row, draw});
-  }
+  [[nodiscard]] RandomSource random(u32 row, u32 draw) const { return random(Step::of(row, draw)); }
 
   void write_token(u32 row, u32 draw, u32 token) const {
     write_id(tokens, wide_tokens, row * token_stride + draw, token);

@@ -32,8 +32,11 @@ class Candidates {
 
   /// Gathers the tokens from `threshold` up, reading only the groups that have any. Returns their
   /// number, or any number above kCandidates. It comes after `clear` or `discard_head`.
-  u32 gather_head(Row row, GroupMaxima& groups, float threshold) {
+  /// The last warp, which a short list leaves idle, also calls meanwhile().
+  template <class Meanwhile>
+  u32 gather_head(Row row, GroupMaxima& groups, float threshold, Meanwhile meanwhile) {
     groups.list_hot(threshold);
+    if (warp::index() == kWarps - 1) meanwhile();
     row.for_each_window(
         [&](Row::Window window) { append_hot_groups(row, groups, threshold, window); });
     return merge();

@@ -68,7 +68,7 @@ class Sampler {
         params, index, row,
         [&] {
           return source.invalid ? greedy_request(true)
-                                : adjust(request_at(params, {index, index, index, draw}));
+                                : adjust(request_at(params, Step::of(index, draw)));
         },
         [&] { return params.preparation_at(Step::of(index)); },
         [&] { return params.bans_at(Step::of(index)); },
@@ -164,7 +164,8 @@ class Sampler {
     Thresholds thresholds = scratch_.head.threshold.find(filters.widest(), scan, s_.classes,
                                                          weigher(), mass, wanted.leading);
     if (Config::kKept && threadIdx.x == 0) s_.leading = scratch_.head.threshold.leading();
-    u32 size = gather_head(s_, scratch_, row, thresholds);
+    u32 size =
+        gather_head(s_, scratch_, row, thresholds, [max = scan.max] { TopKList::prepare(max); });
     const bool is_short = ShortList::suits(size, filters.widest());
     ShortList& storage = scratch_.head.short_list;
     if (is_short) storage.sort(s_.candidates, size);

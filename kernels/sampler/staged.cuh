@@ -5,131 +5,9 @@
 // other warps do nothing else. Every block's first warp asks the same questions.
 #pragma once
 
-#include "sampler/storage.cuh"
+#include "sampler/worker.cuh"
 
 namespace srt::sampler {
-
-/// A thread's part in the jobs. All that the threads have in common is read from shared memory,
-/// which shows ptxas that a warp's lanes agree on it.
-class Worker {
- public:
-  /// For the whole block, and a barrier must follow.
-  Worker(const ScratchStorage& scratch, Row row, const Scan& scan) : scan_(scan) {
-    if (threadIdx.x != 0) return;
-    staged().row = row;
-    staged().row_max = scan.max;
-    staged().scratch_offset = static_cast<u32>(reinterpret_cast<const char*>(&scratch) - base());
-  }
-
-  static RowStorage& s() { return ptx::dynamic_shared<RowStorage>(); }
-  static ScratchStorage& scratch() {
-    return *reinterpret_cast<ScratchStorage*>(base() + staged().scratch_offset);
-  }
-  static Row row() { return staged().row; }
-  static float row_max() { return staged().row_max; }
-
-  /// Waits until the first warp has posted a job. False once there are no more.
-  static bool wait() {
-    __syncthreads();
-    return warp::uniform(staged().job.kind != Job::Kind::done);
-  }
-
-  /// It ends with a barrier.
-  void work() const {
-    const bool has_list = warp::uniform(staged().job.kind == Job::Kind::rank_list);
-    if (!has_list || !warp::uniform(rank_list())) do_job(*this);
-  }
-
-  /// Only these two stages leave the row's tail uncut.
-  static constexpr bool kSumsTilesAgain = Config::kXtc || Config::kDynatemp;
-
- private:
-  static char* base() { return &ptx::dynamic_shared<char>(); }
-
-  /// The barriers show ptxas that warps enter and leave it whole.
-  __noinline__ static void do_job(Worker worker) {
-    __syncthreads();
-    const Job& job = staged().job;
-    const auto kind = static_cast<Job::Kind>(warp::uniform(static_cast<u32>(job.kind)));
-    if (kind == Job::Kind::gather) worker.gather(job);
-    if (kind == Job::Kind::rank || kind == Job::Kind::rank_list) rank(job);
-    if (kSumsTilesAgain && kind == Job::Kind::sum_tiles) sum_tiles(job);
-    __syncthreads();
-  }
-
-  /// As `rank`, if the list of candidates has the answer. It needs far fewer registers than that.
-  __noinline__ static bool rank_list() {
-    __syncthreads();
-    StagedStorage& own = staged();
-    ListRanking<Measure> list(s().candidates, scratch().list_histogram, scratch().last_bin,
-                              row_max());
-    list.memory() = own.ranking.list;
-    const Prefix answer = list.prefix(own.job.limit, own.job.measure);
-    __syncthreads();  // Every thread has recalled it.
-    if (threadIdx.x == 0) {
-      own.answer = answer;
-      own.ranking.list = list.memory();
-    }
-    __syncthreads();
-    return answer.end != End::unknown;
-  }
-
-  /// Gathers for the first question, since later ones seldom look further.
-  void gather(const Job& job) const {
-    StagedStorage& own = staged();
-    Scan scan = scan_;
-    scan.max = row_max();
-    Thresholds thresholds = scratch().head.threshold.find(
-        job.limit, scan, s().classes, {job.measure.inv_temp, row_max()}, job.row_mass, 0);
-    if (const u32 least = warp::uniform(own.stages.min_keep);
-        Config::kMinKeep && least > 1 && least <= kClasses && job.limit.count > kSmallTopK) {
-      const float floor = fmaxf(s().classes.reached_by(least), -kLargestFloat);
-      thresholds.safe = fminf(thresholds.safe, floor);
-      thresholds.gather = fminf(thresholds.gather, floor);
-    }
-    const u32 size = warp::uniform(gather_head(s(), scratch(), row(), thresholds));
-    const bool is_short = warp::uniform(ShortList::suits(size, job.limit));
-    if (is_short) scratch().head.short_list.sort(s().candidates, size);
-    if (threadIdx.x == 0) own.gathered = {size, thresholds, is_short};
-  }
-
-  static void rank(const Job& job) {
-    StagedStorage& own = staged();
-    const Gathered head = own.gathered;
-    // The maxima of the tiles may leave out what XTC has dropped, which a ranking still counts.
-    const bool has_maxima = !(Config::kXtc && own.stages.has(Stage::xtc));
-    auto resumed =
-        long_ranking<Measure>(s(), scratch(), row(), {head.thresholds.gather, row_max()},
-                              head.thresholds.safe, head.size <= kShortList ? kAnyCount : head.size,
-                              has_maxima ? s().summed_tiles() : nullptr, true);
-    if (job.resumes) resumed.recall(own.ranking);
-    const Prefix answer = resumed.prefix(job.limit, job.measure, 0);
-    __syncthreads();  // Every thread has recalled it.
-    if (threadIdx.x != 0) return;
-    own.answer = answer;
-    own.ranking = resumed.memory();
-  }
-
-  static void sum_tiles(const Job& job) {
-    const Row rest = row().from(job.first);
-    TileSummary* tiles = s().tiles;
-    cluster::sync();  // No block still reads the tiles.
-    rest.for_each_slot([&](u32 slot, u32 tile) {
-      if (warp::uniform(job.resumes && tiles[slot].max < value_of(job.first))) return;
-      const Fragment<Row::Octet> values = rest.tile_values(tile);
-      if (!job.resumes) rest.prefetch(next_tile(tile));
-      const Weigher weigher{job.measure.inv_temp, stored_max<Values::logits>(values)};
-      const TileSummary summary = has_moments(job.sums)
-                                      ? summarize(values, weigher, job.sums, staged().moments[slot])
-                                      : summarize(values, weigher);
-      __syncwarp();  // Every lane has read the old one.
-      if (warp::lane() == 0) tiles[slot] = summary;
-    });
-    cluster::sync();
-  }
-
-  Scan scan_;
-};
 
 /// The Ranking of a StagedCut. For the first warp. Every branch of the cut leads to barriers, so
 /// all that comes out of memory here goes through warp::uniform.
@@ -141,9 +19,8 @@ class Foreman {
       : worker_(worker),
         summed_(Worker::s().request.first_sums),
         summed_inv_temp_(Worker::s().request.top_p_inv_temp),
-        summed_from_(key_of(Worker::row_max(), 0)),
-        has_gathered_(has_gathered) {
-    if (has_gathered) take_short_list();
+        summed_from_(key_of(Worker::row_max(), 0)) {
+    if (has_gathered) take_candidates();
   }
 
   Prefix prefix(Limit limit, Measure measure) {
@@ -181,8 +58,9 @@ class Foreman {
   }
 
  private:
-  void take_short_list() {
+  void take_candidates() {
     const Gathered head = staged().gathered;
+    needs_gather_ = has_ranking_ = false;
     is_short_ = head.is_short;
     if (is_short_)
       short_ = {Worker::scratch().head.short_list, head.size, Worker::row_max(),
@@ -190,20 +68,39 @@ class Foreman {
   }
 
   __noinline__ Prefix find(Limit limit, Measure measure) {
-    if (warp::uniform(!has_gathered_)) {
-      post({Job::Kind::gather, limit, measure, row_mass_});
-      has_gathered_ = true;
-      take_short_list();
-    }
-    if (warp::uniform(is_short_)) {
-      const Prefix found = short_.prefix(limit, measure);
-      if (warp::uniform(found.end != End::unknown)) return found;
-    }
-    const bool has_list = has_ranked_ && staged().ranking.listed != 0;
-    post(
-        {has_list ? Job::Kind::rank_list : Job::Kind::rank, limit, measure, 0, 0, {}, has_ranked_});
+    Prefix found{};
+#pragma unroll 1
+    do {
+      if (warp::uniform(needs_gather_)) {
+        const Limit wanted{limit.count, limit.mass, fmaxf(limit.threshold, lower_)};
+        post({Job::Kind::gather, wanted, measure, row_mass_, 0, {}, !may_gather_again_});
+        take_candidates();
+      }
+      found = warp::uniform(is_short_) ? short_.prefix(limit, measure) : Prefix{End::unknown};
+      if (warp::uniform(found.end == End::unknown)) found = find_by_jobs(limit, measure, found);
+    } while (warp::uniform(found.end == End::unknown));
+    return found;
+  }
+
+  /// `head` is what the short list had, if anything. A prefix that runs a little past the
+  /// candidates stays unknown, and asks for one more gather, which reads only the hot groups.
+  /// Ranking the row reads all of it twice, and takes the place of the groups' maxima.
+  Prefix find_by_jobs(Limit limit, Measure measure, Prefix head) {
+    if (!has_ranking_ && warp::lane() == 0) staged().ranking = Worker::new_ranking().memory();
+    __syncwarp();
+    has_ranking_ = true;
     is_short_ = false;
-    has_ranked_ = true;
+    if (warp::uniform(staged().ranking.listed != 0)) {
+      post({Job::Kind::rank_list, limit, measure});
+      head = staged().answer;
+      if (warp::uniform(head.end != End::unknown)) return head;
+    }
+    lower_ = threshold_within_list({measure.inv_temp, measure.anchor}, limit, head,
+                                   staged().gathered.thresholds.gather);
+    needs_gather_ = may_gather_again_ && lower_ > -infinity();
+    may_gather_again_ = false;
+    if (warp::uniform(needs_gather_)) return head;
+    post({Job::Kind::rank, limit, measure});
     return staged().answer;
   }
 
@@ -213,8 +110,10 @@ class Foreman {
   InverseTemperature summed_inv_temp_;
   Key summed_from_;
   u64 row_mass_ = 0;
-  bool has_gathered_;
-  bool has_ranked_ = false;
+  float lower_ = -infinity();  ///< Where to gather again from.
+  bool needs_gather_ = true;
+  bool has_ranking_ = false;  ///< In shared memory, of the latest candidates.
+  bool may_gather_again_ = true;
   bool is_short_ = false;
 };
 
@@ -227,10 +126,16 @@ struct TopKList {
   Prefix prefix(Limit limit, const Measure& /*measure*/) const { return list.prefix(limit); }
   u64 sum(u32 count, const Measure& measure) const { return list.sum(count, measure); }
 
-  /// Only top-n-sigma may come before that top-k, and the scan has summed for it.
-  static Totals totals(TileSums /*sums*/, InverseTemperature inv_temp, Key first) {
-    return add_tiles(TileSums::spread, Worker::s().tiles, staged().moments,
-                     {inv_temp, value_of(first)});
+  /// Only top-n-sigma may come before that top-k. For any warp, ahead of the cut.
+  static void prepare(float row_max) {
+    const RowStorage& s = Worker::s();
+    if (!kSumsSpread || !warp::uniform(s.request.first_sums == TileSums::spread)) return;
+    const Totals all = add_tiles(TileSums::spread, s.tiles, staged().moments, {{}, row_max});
+    if (warp::lane() == 0) staged().deviation = all.deviation;
+  }
+
+  static Totals totals(TileSums /*sums*/, InverseTemperature /*inv_temp*/, Key /*first*/) {
+    return {0, 0, 0, staged().deviation};
   }
 
   ShortRanking<Measure> list;

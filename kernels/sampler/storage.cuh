@@ -20,7 +20,7 @@ struct Job {
   u64 row_mass;  ///< For `gather`, if the limit has a mass.
   Key first;     ///< For `sum_tiles`, as is the next.
   TileSums sums;
-  bool resumes;  ///< The ranking has been asked before; or the tiles lack only the new `first`.
+  bool resumes;  ///< It gathers again, from the limit's threshold; or the tiles lack only `first`.
 };
 
 struct Gathered {
@@ -38,6 +38,7 @@ struct StagedStorage {
   u32 scratch_offset;  ///< From the start of shared memory.
   Job job;
   Prefix answer;
+  double deviation;  ///< Of the whole row, if top-n-sigma comes before a top-k.
   Gathered gathered;
   LongRanking<Measure>::Memory ranking;
   TileMoments moments[kSumsEntropy || kSumsSpread ? kTiles : 1];  ///< By slot.
@@ -113,9 +114,12 @@ struct ScratchStorage {
   LastBin last_bin;
 };
 
-/// Gathers from `thresholds.gather`, and raises that once if the list overflows. Returns the number
-/// of candidates, or any number above kCandidates. For the whole cluster, after the search.
-inline u32 gather_head(RowStorage& s, ScratchStorage& scratch, Row row, Thresholds& thresholds) {
+/// Gathers from `thresholds.gather`. If the list overflows and those were just `searched` for, it
+/// raises that once. Returns the number of candidates, or any number above kCandidates. For the
+/// whole cluster.
+template <class Meanwhile>
+u32 gather_head(RowStorage& s, ScratchStorage& scratch, Row row, Thresholds& thresholds,
+                Meanwhile meanwhile, bool searched = true) {
   if (warp::uniform(thresholds.overflows)) {
     __syncthreads();
     return kAnyCount;
@@ -123,8 +127,9 @@ inline u32 gather_head(RowStorage& s, ScratchStorage& scratch, Row row, Threshol
   const ThresholdSearch& search = scratch.head.threshold;
 #pragma unroll 1
   while (true) {
-    const u32 size = s.candidates.gather_head(row, scratch.groups, thresholds.gather);
-    if (!kGathersAgain || size <= kCandidates || !(search.higher() > thresholds.gather))
+    const u32 size = s.candidates.gather_head(row, scratch.groups, thresholds.gather, meanwhile);
+    if (!kGathersAgain || !searched || size <= kCandidates ||
+        !(search.higher() > thresholds.gather))
       return size;
     thresholds.gather = search.higher();
     s.candidates.discard_head(scratch.groups);

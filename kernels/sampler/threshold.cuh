@@ -105,6 +105,17 @@ inline float threshold_after(Weigher weigher, Limit limit, Prefix head, float lo
              : -infinity();
 }
 
+/// For the same arguments: a threshold that is likely to leave no more tokens than the list holds,
+/// and to reach the limit. It is -inf if there is none. A model's logits fall at least as fast as
+/// the logarithm of their rank.
+inline float threshold_within_list(Weigher weigher, Limit limit, Prefix head, float low) {
+  if (head.count == 0) return -infinity();
+  const float least = low - __logf(__fdividef(kCandidates, head.count));
+  if (limit.threshold >= least) return limit.threshold;
+  const float guess = threshold_after(weigher, limit, head, low);
+  return guess >= least && guess < low ? guess : -infinity();
+}
+
 /// Lives in shared memory. The other blocks may read it until the cluster's next barrier.
 class ThresholdSearch {
  public:

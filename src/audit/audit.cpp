@@ -21,12 +21,8 @@ std::map<double, std::vector<u32>> draws_by_xtc(const SampleParams& params, u32 
   const auto chance = static_cast<float>(asked.valid() ? asked.xtc_probability : 0);
   std::map<double, std::vector<u32>> draws;
   for (u32 draw = 0; draw < params.draws; ++draw) {
-    Step step = Step::of(row);
-    step.ahead = draw;
-    draws[sampler == Sampler::foreign     ? chance
-          : params.xtc_acts(step, chance) ? 1
-                                          : 0]
-        .push_back(draw);
+    const float coin = params.xtc_acts(Step::of(row, draw), chance) ? 1 : 0;
+    draws[sampler == Sampler::foreign ? chance : coin].push_back(draw);
   }
   return draws;
 }

@@ -73,7 +73,7 @@ void sample_row(Workspace& workspace, const Spec& spec, const SampleParams& para
   // A row has a cut for each side of XTC's coin.
   const float chance =
       spec.chain.has(Stage::xtc) ? params.extra.xtc_probability.at(params.slot(row).index) : 0;
-  const auto acts = [&](u32 draw) { return params.xtc_acts({row, row, row, draw}, chance); };
+  const auto acts = [&](u32 draw) { return params.xtc_acts(Step::of(row, draw), chance); };
   for (const bool side : {false, true}) {
     const auto skips = [&](u32 draw) { return acts(draw) != side; };
     u32 first = 0;

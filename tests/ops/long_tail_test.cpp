@@ -10,10 +10,13 @@ namespace {
 constexpr std::size_t kLongVocab = 24000;
 constexpr Widths kListed{.kept = 256};
 
+/// It takes each row's top-p as its typical-p. Its later questions look further than its first.
+constexpr const char* kTypicalChain = "typical_p,temperature";
+
 /// Probabilities fall as a power of the rank, and the likely tokens have the lower ids. Top-p is
-/// set so that row r keeps about sizes[r] tokens.
+/// set so that row r keeps about sizes[r] tokens. With a `ledge`, that many equal ones soon follow.
 struct LongTails {
-  LongTails(const std::vector<std::size_t>& sizes, std::uint64_t seed) {
+  LongTails(const std::vector<std::size_t>& sizes, std::uint64_t seed, std::size_t ledge = 0) {
     Random random(seed);
     std::vector<float> values;
     for (const std::size_t size : sizes) {
@@ -22,7 +25,9 @@ struct LongTails {
       double kept = 0;
       double all = 0;
       for (std::size_t rank = 0; rank < kLongVocab; ++rank) {
-        row[rank] = static_cast<float>(9 - power * std::log(static_cast<double>(rank) + 20));
+        const std::size_t step = size * 5 / 4;
+        const std::size_t level = rank >= step && rank < step + ledge ? step : rank;
+        row[rank] = static_cast<float>(9 - power * std::log(static_cast<double>(level) + 20));
         all += std::exp(row[rank]);
         if (rank < size) kept = all;
       }
@@ -37,7 +42,8 @@ struct LongTails {
     sampling_rt::Spec spec = spec_of(logits, chain);
     spec.kept = 1;
     SampleArgs args;
-    args.top_ps = sampling_rt::per_row(top_ps.data());
+    (std::string_view(chain) == kTypicalChain ? args.typical_ps : args.top_ps) =
+        sampling_rt::per_row(top_ps.data());
     args.temperature = std::string_view(chain) == "hf" ? 1 : 2;  // Then it comes after the cut.
     Reported reported(spec, kListed, top_ps.size(), args);
     return {sample(route, logits, spec, args), std::move(reported)};
@@ -86,6 +92,24 @@ TEST_CASE("gpu: kept sets that outgrow the list are the CPU's", "[gpu]") {
   for (std::uint64_t seed = 1; seed <= 20; ++seed) {
     for (const char* chain : {"hf", "llamacpp"}) check_routes(gpu_routes(), {kSizes, seed}, chain);
   }
+}
+
+/// Around the ends of the short list and of the first long one.
+const std::vector<std::size_t> kTypicalSizes{5, 1300, 1600, 1800, 40, 110, 400, 2000, 3300};
+
+TEST_CASE("emulated: a stage that looks past its candidates gives the CPU's", "[emulated]") {
+  for (const std::size_t ledge : {0U, 3000U})
+    check_routes(emulated_routes(), {kTypicalSizes, 1, ledge}, kTypicalChain);
+}
+
+TEST_CASE("gpu: a stage that looks past its candidates gives the CPU's", "[gpu]") {
+  for (std::uint64_t seed = 1; seed <= 20; ++seed)
+    check_routes(gpu_routes(), {kTypicalSizes, seed, seed % 2 * 3000}, kTypicalChain);
+}
+
+TEST_CASE("gpu: a stage looks past its candidates, for the sanitizer", "[gpu][sanitize]") {
+  const std::vector<Route> routes = gpu_routes();
+  check_routes({routes[routes.size() / 3]}, {kTypicalSizes, 1}, kTypicalChain);
 }
 
 TEST_CASE("gpu: a few long tails, for the sanitizer", "[gpu][sanitize]") {
