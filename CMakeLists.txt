@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.25)
-project(sampling_rt VERSION 0.1.0 LANGUAGES C CXX
+project(sampling_rt VERSION 0.2.0 LANGUAGES C CXX
         DESCRIPTION "Turns an LLM's logits into tokens on NVIDIA GPUs")
 
 option(SAMPLING_RT_TOOLS "Build sampling-rt and sampling-rt-bench" ON)
