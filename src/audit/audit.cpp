@@ -21,8 +21,9 @@ std::map<double, std::vector<u32>> draws_by_xtc(const SampleParams& params, u32 
   const auto chance = static_cast<float>(asked.valid() ? asked.xtc_probability : 0);
   std::map<double, std::vector<u32>> draws;
   for (u32 draw = 0; draw < params.draws; ++draw) {
-    const float coin = params.xtc_acts(Step::of(row, draw), chance) ? 1 : 0;
-    draws[sampler == Sampler::foreign ? chance : coin].push_back(draw);
+    float acts = chance;  // Another sampler's coin is not known.
+    if (sampler == Sampler::own) acts = params.xtc_acts(Step::of(row, draw), chance) ? 1 : 0;
+    draws[acts].push_back(draw);
   }
   return draws;
 }
