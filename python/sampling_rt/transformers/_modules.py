@@ -7,6 +7,7 @@ from typing import Any
 
 import torch
 
+from .._core import STAGES_OFF
 from .._engine import Engine
 from .._filter import filter
 from .._pinned import Sampler
@@ -29,7 +30,7 @@ def _load(vocab: int, device: torch.device, is_extended: bool) -> tuple[Sampler,
     sampler = Sampler(prewarm=False, **fields["sample"])
     no_tokens = torch.full((1, 1), -1, device=device)
     # An array turns its feature on, even with a value that leaves it off.
-    off = {"typical_p": 1.0, "epsilon_cutoff": 0.0, "eta_cutoff": 0.0}
+    off = {name: value for name, value in STAGES_OFF.items() if name in _EXTENDED}
     off |= {"no_repeat_ngram_size": 0, "penalty_last_n": -1}
     arrays: dict[str, Any] = {
         name: torch.full((1,), off[name], device=device) for name in off if is_extended
